@@ -1,0 +1,83 @@
+"""Settings of the data pipeline. Imports nothing heavy, so that `--help` is quick."""
+
+import datetime
+from dataclasses import dataclass
+from typing import Literal
+
+from data_pipeline.errors import require
+
+
+def require_positive(section: str, settings: object, *fields: str) -> None:
+    for field in fields:
+        value = getattr(settings, field)
+        require(value > 0, f"--{section}.{field} must be above zero, not {value}.")
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    """Where the series come from, and which rows are kept back."""
+
+    source: str = "yahoo"
+    """A file, a folder with a file for each series, `yahoo` or `sample`. `--data` is short for this."""
+    column: str | None = None
+    """The column that holds the price, where a file has several for each series."""
+    tickers: tuple[str, ...] = ()
+    """What to download from Yahoo. Without any: the paper's nine assets, over the paper's dates."""
+    start: datetime.date | None = None
+    """Rows before this date are left out."""
+    end: datetime.date | None = None
+    """Rows after this date are left out."""
+    test_start: datetime.date | None = None
+    """The first day of the test span."""
+    test_rows: int | None = None
+    """The length of the test span; 0 keeps no row back. Default: 252, or a fifth of the rows if that is fewer."""
+    validation_share: float = 0.05
+    """The share of the rows before the test span that choose the best checkpoint."""
+    loader: Literal["tfdata", "memory"] = "tfdata"
+    """Both give the same batches; `memory` needs no TensorFlow."""
+
+    def __post_init__(self) -> None:
+        require(self.test_rows is None or self.test_rows >= 0, "--data.test_rows cannot be negative.")
+        require(None in (self.test_start, self.test_rows), "Give --data.test_start or --data.test_rows, not both.")
+        require(0 < self.validation_share < 1, "--data.validation_share must lie between 0 and 1.")
+
+
+@dataclass(frozen=True)
+class TaskConfig:
+    """What is forecast and scored."""
+
+    target: Literal["change", "level"] = "change"
+    """`change`: the series are prices, and their change in percent is forecast. `level`: the series themselves."""
+    period: int = 5
+    """The number of rows that a change spans."""
+    season: int | None = None
+    """The number of rows in a season, for levels. Default: from the dates, such as 24 for hours or 12 for months."""
+    context: int = 5
+    """The number of frames that a video model sees at an origin."""
+    horizon: int = 10
+    """The number of steps forecast from an origin."""
+
+    def __post_init__(self) -> None:
+        require_positive("task", self, "period", "context", "horizon")
+        require(self.season is None or self.season > 0, "--task.season must be above zero.")
+
+    @property
+    def prices(self) -> bool:
+        return self.target == "change"
+
+    @property
+    def first_value(self) -> int:
+        """The first row that has a value to forecast."""
+        return self.period if self.prices else 0
+
+
+@dataclass(frozen=True)
+class LayoutConfig:
+    """Which series sits where in a frame."""
+
+    kind: Literal["grid", "shuffled", "deepinsight"] = "grid"
+    """`grid`: related series are neighbours. `shuffled`: they are far apart. `deepinsight`: a pixel each, by t-SNE."""
+    grid: tuple[str, ...] = ()
+    """Rows of comma-separated names, as in `A,B C,D`. Where it does not name the series, the grid is learned."""
+    groups: tuple[str, ...] = ()
+    """Groups of comma-separated names, such as sectors, to be kept together in a learned grid."""

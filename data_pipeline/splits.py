@@ -1,0 +1,47 @@
+"""Which rows train, validate and test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from data_pipeline.errors import require
+from data_pipeline.panel import Origins, Panel
+from data_pipeline.settings import DataConfig, TaskConfig
+
+YEAR = 252
+
+
+def first_test_row(dates: pd.DatetimeIndex, config: DataConfig) -> int:
+    """The rows before this one are for fitting; the others are the test span."""
+    if config.test_start is not None:
+        return int(dates.searchsorted(pd.Timestamp(config.test_start)))
+    return len(dates) - (min(YEAR, len(dates) // 5) if config.test_rows is None else config.test_rows)
+
+
+def origins_of(start: int, stop: int, task: TaskConfig) -> Origins:
+    """Every origin whose targets all lie in rows `start` to `stop - 1`."""
+    return np.arange(start - 1, stop - task.horizon)
+
+
+@dataclass(frozen=True)
+class Split:
+    """The rows for fitting: those before `validation_start` train, and the rest validate."""
+
+    validation_start: int
+    clip_starts: range
+    """The first rows of the windows that lie wholly in the training rows."""
+    validation_origins: Origins
+
+
+def split_history(history: Panel, validation_share: float) -> Split:
+    task, rows = history.task, len(history)
+    validation_start = rows - max(round(validation_share * rows), task.horizon)
+    window = task.context + task.horizon
+    require(
+        validation_start >= task.first_value + 2 * window,
+        f"Too few rows: {rows} come before the test span, and training needs at least "
+        f"{task.first_value + 2 * window} besides the {rows - validation_start} that validate.",
+    )
+    starts = range(task.first_value, validation_start - window + 1)
+    return Split(validation_start, starts, origins_of(validation_start, rows, task))

@@ -1,0 +1,1 @@
+"""Forecast a panel of time series by predicting its heatmap video with SRVP."""

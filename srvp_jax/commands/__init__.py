@@ -1,0 +1,50 @@
+"""The `srvp` command. Each subcommand is a module here with a `main(args)`, imported only when it is called."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from data_pipeline.errors import UserError
+
+COMMANDS = {
+    "demo": "train, evaluate and report on the sample, offline",
+    "train": "train a video model",
+    "evaluate": "score runs and baselines, and write a report",
+    "data": "print a source as it was read: a clean wide CSV",
+    "diagnose": "stationarity, autocorrelation and components of each series",
+}
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    args = list(sys.argv[1:] if args is None else args)
+    parser = argparse.ArgumentParser("srvp", description="Forecast time series by predicting their heatmap video.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary, add_help=False)
+    command = parser.parse_args(args[:1]).command
+    _show_only_our_messages()
+    try:
+        importlib.import_module(f"{__name__}.{command}").main(args[1:])
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from srvp_jax.console import console
+
+        console.print(record.getMessage())
+
+
+def _show_only_our_messages() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    logging.basicConfig(level=logging.ERROR)
+    for package in "srvp_jax", "data_pipeline":
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [_Messages()], False
+        logger.setLevel(logging.INFO)

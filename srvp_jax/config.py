@@ -1,0 +1,134 @@
+"""A run's settings. The defaults are the paper's Video-Full. Imports nothing heavy, so that `--help` is quick."""
+
+import dataclasses
+import runpy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from data_pipeline.errors import UserError, require
+from data_pipeline.settings import DataConfig, LayoutConfig, TaskConfig, require_positive
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the presets inside the package; a checkout keeps them beside it.
+PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+@dataclass(frozen=True)
+class VideoConfig:
+    """How series become frames."""
+
+    size: int = 64
+    """The side of a frame, in pixels."""
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """SRVP's sizes."""
+
+    network: Literal["vgg", "mlp"] = "vgg"
+    """What encodes and decodes a frame. `mlp` sees the grey levels as a vector."""
+    widths: tuple[int, ...] = (64, 128, 256, 512)
+    """The channels of each VGG stage, or the hidden widths of the MLP."""
+    depths: tuple[int, ...] = (2, 2, 3, 3)
+    """The convolution blocks in each VGG stage."""
+    encoding_size: int = 128
+    """The size of an encoded frame."""
+    state_size: int = 50
+    """The size of the state y."""
+    noise_size: int = 50
+    """The size of the random variable z."""
+    inference_width: int = 256
+    """The size of the content w, and the width of the LSTM and of the MLP that infers the first state."""
+    dynamics_width: int = 512
+    """The width of the prior's MLP and the residual's."""
+    obs_scale: float = 0.2
+    """The standard deviation of a pixel around its prediction."""
+
+    def __post_init__(self) -> None:
+        sizes = "encoding_size", "state_size", "noise_size", "inference_width", "dynamics_width", "obs_scale"
+        require_positive("model", self, *sizes)
+        require(min(self.widths + self.depths, default=0) > 0, "--model.widths and --model.depths must be above zero.")
+        require(
+            self.network == "mlp" or len(self.widths) == len(self.depths),
+            "--model.widths and --model.depths must give the same number of stages.",
+        )
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """The optimisation."""
+
+    steps: int = 3000
+    """The number of Adam steps."""
+    batch_size: int = 128
+    """The clips in a step, over all devices."""
+    run_length: int = 16
+    """The most consecutive windows in a run. Runs are shortened until a batch holds at least eight."""
+    learning_rate: float = 3e-3
+    """Adam's peak rate. It rises linearly over the warm-up, then falls along a cosine."""
+    warmup_share: float = 0.05
+    """The share of the steps that warm up."""
+    clip_norm: float = 1000.0
+    """Gradients with a larger global norm are scaled down to it."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """The type of the convolutions' inputs; weights and statistics stay float32. `auto` takes the faster one."""
+    seed: int = 0
+    """Seeds the weights, the batches and the forecasts' draws."""
+    log_every: int = 50
+    """The steps between lines of metrics.jsonl."""
+    checkpoint_every: int = 250
+    """The steps between checkpoints. Each is scored on the validation span."""
+
+    def __post_init__(self) -> None:
+        counts = "steps", "batch_size", "run_length", "learning_rate", "clip_norm", "log_every", "checkpoint_every"
+        require_positive("train", self, *counts)
+        require(0 <= self.warmup_share < 1, "--train.warmup_share must be at least 0 and below 1.")
+        require(0 <= self.seed < 2**32, "--train.seed must lie between 0 and 2**32 - 1.")
+
+
+@dataclass(frozen=True)
+class ForecastConfig:
+    """How futures are sampled."""
+
+    samples: int = 128
+    """The futures drawn at each origin. With 0, training stores no test forecasts."""
+    validation_samples: int = 16
+    """The futures drawn at each origin when a checkpoint is scored."""
+
+    def __post_init__(self) -> None:
+        require(self.samples >= 0, "--forecast.samples cannot be negative.")
+        require_positive("forecast", self, "validation_samples")
+
+
+@dataclass(frozen=True)
+class Config:
+    data: DataConfig = field(default_factory=DataConfig)
+    task: TaskConfig = field(default_factory=TaskConfig)
+    layout: LayoutConfig = field(default_factory=LayoutConfig)
+    video: VideoConfig = field(default_factory=VideoConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    forecast: ForecastConfig = field(default_factory=ForecastConfig)
+
+    def override(self, **sections: dict[str, Any]) -> "Config":
+        """A copy with some fields changed, as in `config.override(train={"steps": 500})`."""
+        changed = {name: dataclasses.replace(getattr(self, name), **fields) for name, fields in sections.items()}
+        return dataclasses.replace(self, **changed)
+
+
+def load_config(name: str | Path) -> Config:
+    """The config of a preset such as `quick`, or of a Python file that defines `get_config()`."""
+    presets = {path.stem: path for path in sorted(PRESETS.glob("*.py"))}
+    path = presets.get(str(name), Path(name))
+    require(path.is_file(), f"The config {name} is neither a file nor one of {', '.join(presets)}.")
+    try:
+        config = runpy.run_path(str(path))["get_config"]()
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(
+            f"The config {path} failed in or before get_config(): {type(error).__name__}: {error}"
+        ) from error
+    require(isinstance(config, Config), f"get_config() in {path} must return a srvp_jax.config.Config.")
+    return config

@@ -1,0 +1,1 @@
+"""Forecasts, and how a video model makes them."""

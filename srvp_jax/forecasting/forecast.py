@@ -1,0 +1,63 @@
+"""What every method returns, and the protocol that every method meets."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from data_pipeline.panel import Origins, Panel
+
+DECILES = np.arange(1, 10) / 10
+QUANTILE_COLUMNS = [f"q{level}" for level in range(10, 100, 10)]
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """In the task's units, with series in the panel's order. A method without a distribution gives `point` alone."""
+
+    point: Float[np.ndarray, "origins steps series"]
+    p_up: Float[np.ndarray, "origins steps series"] | None = None
+    quantiles: Float[np.ndarray, "origins steps series deciles"] | None = None
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """The cause, for each series that could not be forecast. Its numbers are NaN."""
+
+    @classmethod
+    def from_samples(cls, samples: Iterable[Float[np.ndarray, "samples steps series"]]) -> Self:
+        """Median, share above zero and deciles, one origin at a time, so that a generator needs little memory."""
+        # Hazen's positions suit stratified draws: n of them stand for the levels (i + 0.5) / n.
+        summaries = [(np.quantile(s, DECILES, axis=0, method="hazen"), (s > 0).mean(axis=0)) for s in samples]
+        quantiles, p_up = map(np.stack, zip(*summaries, strict=True))
+        quantiles = np.moveaxis(quantiles, 1, -1)
+        return cls(quantiles[..., len(DECILES) // 2], p_up, quantiles)
+
+    def to_frame(self, panel: Panel, origins: Origins) -> pd.DataFrame:
+        """A row for each value: series, origin, step, date, actual, point, p_up, q10 to q90."""
+        origin, step, series = np.indices(self.point.shape).reshape(3, -1)
+        row = panel.targets(origins)[origin, step]
+        columns = {
+            "series": np.array(panel.series, object)[series],
+            "origin": panel.dates[origins[origin]],
+            "step": step + 1,
+            "date": panel.dates[row],
+            "actual": panel.outcomes[row, series],
+            "point": self.point.ravel(),
+            "p_up": np.nan if self.p_up is None else self.p_up.ravel(),
+        }
+        for decile, name in enumerate(QUANTILE_COLUMNS):
+            columns[name] = np.nan if self.quantiles is None else self.quantiles[..., decile].ravel()
+        return pd.DataFrame(columns)
+
+
+class Forecaster(Protocol):
+    def forecast(self, panel: Panel, origins: Origins) -> Forecast:
+        """`panel` holds the history and later rows. Each origin's forecast may use only the rows up to it."""
+        ...
+
+
+class Method(Protocol):
+    def fit(self, history: Panel) -> Forecaster:
+        """Learn from every row of `history`."""
+        ...

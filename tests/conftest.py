@@ -1,0 +1,21 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["SRVP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder with `data/` and `formats/`: other people's data, which the repository does not hold."""
+    if not os.environ.get("SRVP_TEST_DATA"):
+        pytest.skip("SRVP_TEST_DATA is not set")
+    return Path(os.environ["SRVP_TEST_DATA"])
