@@ -1,0 +1,53 @@
+"""The simpler methods that a video model must beat. Each imports its library only when it is fitted."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from data_pipeline.errors import require
+from data_pipeline.settings import TaskConfig
+from srvp_jax.baselines.base import Baseline
+from srvp_jax.baselines.classical import Arima, Ets, Var
+from srvp_jax.baselines.lags import Boosting, Lstm, Ridge
+from srvp_jax.baselines.naive import Ewma, Persistence, SeasonalNaive, Sma, Up
+from srvp_jax.baselines.prophet import MISSING, Prophet
+from srvp_jax.baselines.walks import Garch, Har, RandomWalk
+
+BASELINES: dict[str, Baseline] = {
+    "up": Up(),
+    "persistence": Persistence(),
+    "seasonal_naive": SeasonalNaive(),
+    "random_walk": RandomWalk(),
+    "garch": Garch(),
+    "har": Har(),
+    "sma": Sma(),
+    "ewma": Ewma(),
+    "ets": Ets(),
+    "arima": Arima(),
+    "var": Var(),
+    "prophet": Prophet(),
+    "ridge": Ridge(),
+    "boosting": Boosting(),
+    "lstm": Lstm(),
+}
+DEFAULTS = {
+    "change": ("up", "persistence", "random_walk", "garch", "ridge"),
+    "level": ("persistence", "seasonal_naive", "ets", "ridge"),
+}
+
+
+def choose_baselines(
+    names: str | Sequence[str], task: TaskConfig, arima_order: tuple[int, int, int] | None = None
+) -> dict[str, Baseline]:
+    """The baselines that `names` asks for, as a list or with commas. `default`, `all` and `none` stand for groups."""
+    known = BASELINES | {"arima": Arima(arima_order)}
+    suited = [name for name, baseline in known.items() if task.target in baseline.targets]
+    groups = {"default": DEFAULTS[task.target], "all": suited, "none": ()}
+    asked = [name.strip() for name in (names.split(",") if isinstance(names, str) else names)]
+    chosen = [name for group in asked for name in groups.get(group, [group])]
+    for name in chosen:
+        require(name in known, f"There is no baseline {name!r}. Choose from {', '.join([*suited, *groups])}.")
+        kind = "series that are not prices" if task.prices else "prices"
+        require(name in suited, f"The baseline {name} is only for {kind}. Choose from {', '.join(suited)}.")
+    require(arima_order is None or "arima" in chosen, "--arima_order needs arima among the --baselines.")
+    require("prophet" not in asked or find_spec("prophet"), MISSING)
+    return {name: known[name] for name in chosen}

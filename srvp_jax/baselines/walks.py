@@ -1,0 +1,150 @@
+"""Models of daily log returns, joined to the prices that are known at the origin."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from data_pipeline.errors import require
+from data_pipeline.panel import Origins, Panel
+from data_pipeline.settings import TaskConfig
+from data_pipeline.splits import origins_of
+from srvp_jax.baselines.base import Baseline, Fitted, Values, attempt, spread
+from srvp_jax.forecasting.draws import uniform_draws
+from srvp_jax.forecasting.forecast import DECILES, Forecast, Forecaster
+from srvp_jax.forecasting.volatility import WARM_UP, Volatility
+
+
+def _unknown_days(task: TaskConfig) -> Float[np.ndarray, "steps steps"]:
+    """Row h marks the future returns that the change at step h spans."""
+    return np.tri(task.horizon) - np.tri(task.horizon, k=-task.period)
+
+
+def _walk(
+    panel: Panel,
+    origins: Origins,
+    drift: Float[np.ndarray, " series"],
+    width: np.ndarray,
+    errors: Float[np.ndarray, "cases steps"] | None = None,
+) -> Forecast:
+    """In closed form: a log change is what is known of it, plus the drift, plus `width` times an error."""
+    path = np.broadcast_to(drift, (panel.task.horizon, len(drift)))
+    centre = np.log1p(np.stack([panel.join(origin, path) for origin in origins]) / 100)
+    logs = spread(centre, width, errors)
+    assert logs.quantiles is not None
+    quantiles = 100 * np.expm1(logs.quantiles)
+    return Forecast(quantiles[..., len(DECILES) // 2], logs.p_up, quantiles)
+
+
+@dataclass(frozen=True)
+class RandomWalk(Baseline):
+    """Gaussian log returns with the history's mean and deviation."""
+
+    targets = ("change",)
+
+    def fit(self, history: Panel) -> Forecaster:
+        returns = history.returns[1:]
+        width = np.sqrt(_unknown_days(history.task).sum(axis=1, keepdims=True)) * returns.std(axis=0)
+        return Fitted(lambda panel, origins: _walk(panel, origins, returns.mean(axis=0), width))
+
+
+@dataclass(frozen=True)
+class Har(Baseline):
+    """A walk as wide as `Volatility` expects, in the shape of its pooled errors, with part of the history's drift."""
+
+    drift_share: float = 0.5
+    targets = ("change",)
+
+    def seconds(self, series: int, origins: int) -> float:
+        return 0.01 * series
+
+    def fit(self, history: Panel) -> Forecaster:
+        volatility, days = Volatility.fit(history), _unknown_days(history.task)
+        drift = history.returns[1:].mean(axis=0)
+
+        def width(panel: Panel, origins: Origins) -> Values:
+            return np.sqrt(days @ volatility.expected(panel)[origins] ** 2)
+
+        past = origins_of(WARM_UP, len(history), history.task)
+        errors = days @ (history.returns[history.targets(past)] - drift) / width(history, past)
+        pooled = errors[..., errors.any(axis=(0, 1))].swapaxes(1, 2).reshape(-1, len(days))
+        return Fitted(
+            lambda panel, origins: _walk(panel, origins, self.drift_share * drift, width(panel, origins), pooled)
+        )
+
+
+class GarchFit(NamedTuple):
+    """In units of log return: numbers for one series, or arrays over all of them."""
+
+    mean: np.ndarray
+    omega: np.ndarray
+    alpha: np.ndarray
+    gamma: np.ndarray
+    beta: np.ndarray
+    first_variance: np.ndarray
+    residuals: np.ndarray
+    """Standardised and sorted."""
+
+    def next_variance(self, variance: np.ndarray, shock: np.ndarray) -> np.ndarray:
+        return self.omega + (self.alpha + self.gamma * (shock < 0)) * shock**2 + self.beta * variance
+
+    def variances(self, returns: np.ndarray) -> np.ndarray:
+        """At each row, the variance of the next return. arch's own filter bounds it by rows that come later."""
+        variances = [self.first_variance]
+        for shock in returns[1:] - self.mean:
+            variances.append(self.next_variance(variances[-1], shock))
+        return np.array(variances)
+
+
+def fit_garch(returns: Float[np.ndarray, " rows"]) -> GarchFit:
+    from arch import arch_model
+
+    unit = returns.std()
+    require(unit > 1e-12, "Its returns never vary.")
+    fit = arch_model(returns / unit, p=1, o=1, q=1, dist="t", rescale=False).fit(disp="off", show_warning=False)
+    require(fit.convergence_flag == 0, f"The fit did not converge: {fit.optimization_result.message}.")
+    mean, omega, alpha, gamma, beta, _ = np.asarray(fit.params)
+    first_variance = (np.asarray(fit.conditional_volatility)[0] * unit) ** 2
+    return GarchFit(mean * unit, omega * unit**2, alpha, gamma, beta, first_variance, np.sort(fit.std_resid))
+
+
+@dataclass(frozen=True)
+class Garch(Baseline):
+    """GJR-GARCH(1,1) with Student's t errors, simulated with its own residuals."""
+
+    samples: int = 512
+    targets = ("change",)
+    separable = True
+
+    def seconds(self, series: int, origins: int) -> float:
+        return series * (0.03 + 1e-4 * origins)
+
+    def fit(self, history: Panel) -> Forecaster:
+        returns = dict(zip(history.series, history.returns[1:].T, strict=True))
+        fits, failures = attempt(lambda name: fit_garch(returns[name]), history.series)
+        blank = GarchFit._make([*np.full(6, np.nan), np.full(len(history) - 1, np.nan)])
+        by_field = zip(*(fits.get(name, blank) for name in history.series), strict=True)
+        model = GarchFit(*(np.stack(field, axis=-1) for field in by_field))
+
+        def predict(panel: Panel, origins: Origins) -> Forecast:
+            made = Forecast.from_samples(self._simulate(model, panel, origins))
+            assert made.p_up is not None
+            return Forecast(made.point, np.where(np.isnan(made.point), np.nan, made.p_up), made.quantiles, failures)
+
+        return Fitted(predict)
+
+    def _simulate(
+        self, model: GarchFit, panel: Panel, origins: Origins
+    ) -> Iterator[Float[np.ndarray, "samples steps series"]]:
+        variances = model.variances(panel.returns)
+        for origin in origins:
+            draws = uniform_draws(0, panel.dates[origin], self.samples, panel.task.horizon)
+            shocks = model.residuals[(draws.T * len(model.residuals)).astype(int)]  # steps, samples, series
+            variance = variances[origin]
+            for shock in shocks:
+                shock *= np.sqrt(variance)
+                variance = model.next_variance(variance, shock)
+            # Sorting and then taking quantiles is over twice as fast as taking them from unsorted samples.
+            yield np.sort(panel.join(origin, model.mean + shocks.swapaxes(0, 1)), axis=0)

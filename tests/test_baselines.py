@@ -1,0 +1,239 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from look_ahead import assert_no_look_ahead
+from made_up import prices_from, random_prices
+from scipy import stats
+
+from data_pipeline.errors import UserError
+from data_pipeline.panel import Panel
+from data_pipeline.settings import TaskConfig
+from srvp_jax import baselines
+from srvp_jax.baselines import BASELINES, Arima, Garch, Lstm, choose_baselines, running
+from srvp_jax.baselines.base import Fitted, spread
+from srvp_jax.baselines.running import Fold, run_baselines
+from srvp_jax.baselines.walks import fit_garch
+from srvp_jax.forecasting.forecast import DECILES, Forecast
+from srvp_jax.forecasting.volatility import Volatility
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+LEVELS = TaskConfig(target="level", horizon=6)
+QUICK = BASELINES | {"lstm": Lstm(width=4, steps=5)}
+
+
+def monthly(rows=120, noise=0.5):
+    t = np.arange(rows)
+    values = 0.2 * t - 10 + 5 * np.sin(2 * np.pi * t / 12) + np.random.default_rng(0).normal(0, noise, rows)
+    return pd.DataFrame({"A": values}, pd.date_range("2000-01-01", periods=rows, freq="MS"))
+
+
+def clustered_prices(rows=1500, series=2):
+    """Volatility is 1% and 3% in turn, for 100 rows each."""
+    sizes = np.where(np.arange(rows) // 100 % 2, 0.03, 0.01)[:, None]
+    return prices_from(sizes * np.random.default_rng(0).normal(size=(rows, series)))
+
+
+def forecast(method, table, origins, task=None):
+    return Fold(Panel(table, task or TaskConfig()), np.array(origins)).forecast(BASELINES.get(method, method))
+
+
+@pytest.mark.parametrize("name", [name for name, baseline in QUICK.items() if "change" in baseline.targets])
+def test_no_baseline_of_prices_looks_ahead(name):
+    table = random_prices(160, 1 if name in ("arima", "prophet") else 2)
+    assert_no_look_ahead(lambda: QUICK[name], table, TaskConfig(period=3, horizon=4))
+
+
+@pytest.mark.parametrize("name", ["seasonal_naive", "ets", "arima", "ridge"])
+def test_no_baseline_of_levels_looks_ahead(name):
+    assert_no_look_ahead(lambda: QUICK[name], monthly(60), LEVELS)
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda panel, origins: panel.values[origins + 1],
+        lambda panel, origins: panel.values[origins] / np.nanstd(panel.values),
+        lambda panel, origins: panel.values[np.where(origins > origins[0], origins + 1, origins)],
+    ],
+    ids=["tomorrow", "scaling", "only after the first origin"],
+)
+def test_a_planted_leak_is_found(leak):
+    class Leaky:
+        def fit(self, history):
+            return Fitted(lambda panel, origins: Forecast(leak(panel, origins)[:, None].repeat(10, axis=1)))
+
+    with pytest.raises(AssertionError, match="Look-ahead"):
+        assert_no_look_ahead(Leaky)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("persistence", [36] * 6), ("sma", [18] * 6), ("seasonal_naive", [9, 16, 25, 36, 9, 16])],
+)
+def test_naive_rules_by_hand(name, expected):
+    table = pd.DataFrame({"A": np.r_[np.zeros(10), np.arange(20) ** 2]}, pd.date_range("2010", periods=30))
+    made = forecast(name, table, [16], TaskConfig(target="level", horizon=6, season=4))
+    assert made.point.ravel().tolist() == expected
+
+
+def test_spread_counts_the_errors_that_carry_the_centre_above_zero():
+    made = spread(np.full((1, 1, 1), 1.0), np.array([2.0]), np.arange(-5.0, 6)[:, None])
+    assert made.p_up.item() == pytest.approx(6 / 11)
+    assert made.quantiles.ravel() == pytest.approx(1 + 2 * np.arange(-4, 5))
+
+
+def test_random_walk_is_lognormal_around_the_known_prices():
+    table = random_prices(series=1)
+    price, made = table["A"].to_numpy(), forecast("random_walk", table, [250])
+    returns = np.diff(np.log(price[:251]))
+    for step, days, known in (2, 2, price[250] / price[247]), (8, 5, 1):
+        ratio = stats.lognorm(returns.std() * days**0.5, scale=known * np.exp(days * returns.mean()))
+        assert made.quantiles[0, step - 1, 0] == pytest.approx(100 * (ratio.ppf(DECILES) - 1))
+        assert made.p_up[0, step - 1, 0] == pytest.approx(ratio.sf(1))
+
+
+def test_garch_variances_are_those_of_arch():
+    from arch import arch_model
+
+    returns = Panel(clustered_prices(series=1)).returns[:, 0]
+    fit = fit_garch(returns[1:1000])
+    params = [100 * fit.mean, 1e4 * fit.omega, fit.alpha, fit.gamma, fit.beta, 8]
+    expected = arch_model(100 * returns[1:], o=1, dist="t").fix(params).conditional_volatility
+    assert 100 * np.sqrt(fit.variances(returns)[1000:-1]) == pytest.approx(expected[1000:])
+
+
+@pytest.mark.parametrize("name", ["garch", "har"])
+def test_bands_follow_the_volatility(name):
+    bands = np.ptp(forecast(name, clustered_prices(), [1240, 1340]).quantiles[:, 0], axis=-1).mean(axis=1)
+    assert bands == pytest.approx(2 * 1.28 * np.array([1, 3]), rel=0.3)
+
+
+def test_volatility_gives_the_mean_absolute_return_and_survives_a_flat_series():
+    table = random_prices(1500).assign(flat=5.0)
+    expected = Volatility.fit(Panel(table[:1200])).expected(Panel(table))
+    assert expected.shape == (1500, 10, 4)
+    assert expected[100:, :, :3].mean() == pytest.approx(0.01 * (2 / np.pi) ** 0.5, rel=0.03)
+    assert (expected > 0).all() and expected[..., 3].max() < 1e-6
+
+
+def test_arima_with_a_fixed_order_is_that_of_statsmodels():
+    from statsmodels.tsa.arima.model import ARIMA
+
+    y = monthly()["A"].to_numpy()
+    expected = ARIMA(y[:101], order=(1, 1, 1)).fit().apply(y[:111]).get_forecast(6)
+    made = forecast(Arima((1, 1, 1)), monthly(), [100, 110], LEVELS)
+    assert made.point[1, :, 0] == pytest.approx(expected.predicted_mean, rel=1e-3)
+    assert made.quantiles[1, :, 0, -1] == pytest.approx(expected.conf_int(alpha=0.2)[:, 1], rel=1e-3)
+
+
+def test_ets_is_that_of_statsmodels():
+    from statsmodels.tsa.exponential_smoothing.ets import ETSModel
+
+    y = monthly()["A"]
+    form = {"trend": "add", "damped_trend": True, "seasonal": "add", "initialization_method": "heuristic"}
+    params = ETSModel(y[:101], **form).fit(disp=False).params
+    made = forecast("ets", monthly(), [100, 110], LEVELS)
+    assert made.point[1, :, 0] == pytest.approx(ETSModel(y[:111], **form).smooth(params).forecast(6).to_numpy())
+
+
+@pytest.mark.parametrize("method", ["ets", "arima", "ridge", "prophet", "boosting", Lstm(steps=200)], ids=str)
+def test_trend_and_season_are_learned(method):
+    made = forecast(method, monthly(300), [280, 290], LEVELS)
+    truth = Panel(monthly(300, noise=0), LEVELS)
+    assert np.abs(made.point - truth.values[truth.targets(np.array([280, 290]))]).mean() < 0.8
+    assert (np.diff(made.quantiles) > 0).all()
+
+
+def test_var_finds_a_series_that_follows_another():
+    leader = np.random.default_rng(0).normal(0, 0.01, 401)
+    table = prices_from(np.c_[leader[1:], leader[:-1] + np.random.default_rng(1).normal(0, 1e-4, 400)])
+    made = forecast("var", table, range(380, 390), TaskConfig(period=1))
+    assert made.point[:, 0, 1] == pytest.approx(100 * leader[381:391], abs=0.06)
+
+
+@pytest.mark.parametrize("name", ["garch", "ets"])
+def test_a_failure_stays_with_its_series(name):
+    table = random_prices(series=2)
+    made = forecast(name, table.assign(A=7.0), [250])
+    assert list(made.failures) == ["A"] and "never vary" in made.failures["A"]
+    assert np.isnan(made.point[..., 0]).all() and np.isnan(made.p_up[..., 0]).all()
+    assert made.quantiles[:, :, 1] == pytest.approx(forecast(name, table, [250]).quantiles[:, :, 1])
+
+
+@pytest.mark.parametrize(
+    ("names", "task", "message"),
+    [
+        ("garch", LEVELS, "only for prices"),
+        ("seasonal_naive", TaskConfig(), "not prices"),
+        ("x", LEVELS, "no baseline"),
+    ],
+)
+def test_a_baseline_that_does_not_suit_is_refused(names, task, message):
+    with pytest.raises(UserError, match=message):
+        choose_baselines(names, task)
+
+
+def test_groups_and_names_combine():
+    assert list(choose_baselines("default, var,ets", LEVELS)) == [
+        "persistence",
+        "seasonal_naive",
+        "ets",
+        "ridge",
+        "var",
+    ]
+    assert choose_baselines("arima", LEVELS, (2, 0, 0)) == {"arima": Arima((2, 0, 0))}
+
+
+def test_importing_the_baselines_imports_no_library_of_theirs():
+    code = (
+        "import sys, srvp_jax.baselines; print({'jax', 'arch', 'sklearn', 'statsmodels', 'prophet'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SRVP_CACHE", str(tmp_path))
+    return tmp_path / "baselines"
+
+
+def test_without_prophet_the_message_says_what_to_install_and_nothing_is_cached(cache, monkeypatch):
+    monkeypatch.setitem(sys.modules, "prophet", None)
+    with pytest.raises(UserError, match="pip install"):
+        choose_baselines("prophet", TaskConfig())
+    chosen = {"prophet": choose_baselines("all", TaskConfig())["prophet"]}
+    made = run_baselines(chosen, [Fold(Panel(random_prices()), np.array([250]))])
+    assert "pip install" in made["prophet"].failures["A"]
+    assert not list(cache.iterdir())
+
+
+def test_the_cache_is_by_content_and_mends_itself(cache, monkeypatch):
+    fits = []
+    monkeypatch.setattr(baselines.walks, "fit_garch", lambda returns: fits.append(1) or fit_garch(returns))
+    table = random_prices(series=1)
+
+    def run(table=table, origin=250, baseline=BASELINES["garch"]):
+        return run_baselines({"garch": baseline}, [Fold(Panel(table.copy()), np.array([origin]))])["garch"].quantiles
+
+    first = run()
+    assert np.array_equal(run(), first) and len(fits) == 1
+    (entry,) = cache.iterdir()
+    entry.write_bytes(entry.read_bytes()[:500])
+    assert np.array_equal(run(), first) and len(fits) == 2
+    run(table=table + 1), run(origin=251), run(baseline=Garch(samples=64))
+    monkeypatch.setattr(running, "_code", lambda: "edited")
+    run()
+    assert len(fits) == 6
+
+
+def test_workers_give_the_same_forecasts_and_stay_quiet(cache, monkeypatch, capfd):
+    monkeypatch.setattr(running, "WORKERS_PAY_FROM", 0)
+    monkeypatch.setattr(running, "JOB_SECONDS", 0.04)
+    fold = Fold(Panel(random_prices().assign(B=1.0)), np.arange(250, 260))
+    made = run_baselines({"garch": Garch()}, [fold])["garch"]
+    np.testing.assert_allclose(made.quantiles, fold.forecast(Garch()).quantiles, atol=1e-5)
+    assert list(made.failures) == ["B"]
+    assert capfd.readouterr() == ("", "")
