@@ -1,0 +1,172 @@
+"""Score runs, baselines and the user's own methods on the same origins."""
+
+import dataclasses
+import datetime
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from data_pipeline.cache import cache_folder
+from data_pipeline.errors import UserError, require
+from data_pipeline.panel import Origins, Panel
+from data_pipeline.settings import DataConfig, TaskConfig
+from data_pipeline.sources import as_table, load_panel
+from data_pipeline.splits import first_test_row, origins_of
+from srvp_jax.baselines import BASELINES, choose_baselines
+from srvp_jax.baselines.base import cause_of, concatenate, failed
+from srvp_jax.baselines.running import Fold, run_baselines
+from srvp_jax.evaluation.backtest import folds_of
+from srvp_jax.evaluation.results import Evaluation
+from srvp_jax.evaluation.runs import (
+    common_task,
+    first_unseen_row,
+    name_runs,
+    read_like,
+    refuse_seen_dates,
+    stored_table,
+)
+from srvp_jax.evaluation.scores import LAMBDAS
+from srvp_jax.forecasting.forecast import DECILES, Forecast, Method
+
+if TYPE_CHECKING:
+    from srvp_jax.training.run import Run
+
+Date = str | datetime.date
+
+
+def evaluate(
+    runs: "str | Path | Run | Sequence[str | Path | Run]" = (),
+    data: str | Path | DataConfig | pd.DataFrame | None = None,
+    start: Date | None = None,
+    end: Date | None = None,
+    baselines: str | Sequence[str] = "default",
+    methods: Mapping[str, Method] | None = None,
+    *,
+    task: TaskConfig | None = None,
+    lambdas: Sequence[float] = LAMBDAS,
+    arima_order: tuple[int, int, int] | None = None,
+    refit_every: int | None = None,
+    window: int | None = None,
+    workdir: str | Path | None = None,
+) -> Evaluation:
+    """Forecast from every origin whose targets lie from `start` to `end`, both included.
+
+    `data` defaults to what the runs store, and `start` to the first row that no run has seen or, without runs, to the
+    default test span. Runs keep their weights; baselines and `methods` are fitted on all rows before `start`.
+    With `refit_every`, everything is fitted again after that many origins, on all earlier rows or the last `window`,
+    and runs are trained again from their configs under `workdir`.
+    """
+    methods = dict(methods or {})
+    require(len(lambdas) and all(0 <= x < np.inf for x in lambdas), "--lambdas needs numbers that are not negative.")
+    for name in methods:
+        require(name not in BASELINES, f"The name {name} belongs to a baseline. Give your method another.")
+    opened = [_open(run) for run in (runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs])]
+    named = name_runs(opened, taken={*BASELINES, *methods})
+    task = common_task(named, task) if named else task or TaskConfig()
+    chosen = choose_baselines(baselines, task, arima_order)
+    require(named or chosen or methods, "There is nothing to score: give a run or a baseline.")
+
+    config = DataConfig(str(data)) if isinstance(data, str | Path) else data
+    panel = _load(config, named, task)
+    origins = _origins(panel, named, config if isinstance(config, DataConfig) else DataConfig(), start, end)
+    folds = folds_of(panel, origins, refit_every, window)
+
+    made = {}
+    if refit_every:
+        folder = Path(workdir or cache_folder("backtests"))
+        methods = {name: _Retrained(run, folder) for name, run in named.items()} | methods
+    else:
+        refuse_seen_dates(named, panel.dates[origins[0] + 1])
+        made = {name: run.forecast(Panel(panel.table, run.config.task), origins) for name, run in named.items()}
+    made |= {
+        name: concatenate([_try(name, method, fold) for fold in folds], axis=0) for name, method in methods.items()
+    }
+    made |= run_baselines(chosen, folds)
+    made = {name: _with_gaps_reported(forecast, panel) for name, forecast in made.items()}
+    return Evaluation(panel, origins, made, named, tuple(lambdas), len(folds))
+
+
+def _open(run: "str | Path | Run") -> "Run":
+    if not isinstance(run, str | Path):
+        return run
+    from srvp_jax.training.run import Run
+
+    return Run(Path(run))
+
+
+def _load(data: DataConfig | pd.DataFrame | None, runs: Mapping[str, "Run"], task: TaskConfig) -> Panel:
+    run = next(iter(runs.values()), None)
+    if data is None:
+        require(runs, "Give a run, or --data to score baselines alone.")
+        panel = Panel(stored_table(runs), task)
+    elif isinstance(data, DataConfig):
+        panel = load_panel(read_like(run, data) if run else data, task)
+    else:
+        panel = Panel(as_table(data), task)
+    return panel.select(run.panel.series) if run else panel
+
+
+def _origins(
+    panel: Panel, runs: Mapping[str, "Run"], data: DataConfig, start: Date | None, end: Date | None
+) -> Origins:
+    try:
+        # As text, a day stands for all of its rows.
+        first, stop = panel.dates.slice_locs(start and str(start), end and str(end))
+    except (KeyError, TypeError, ValueError) as error:
+        raise UserError(f"--start and --end must be dates such as 2019-01-31, not {start} and {end}.") from error
+    if start is None and runs and data.test_start is None and data.test_rows is None:
+        first = first_unseen_row(runs, panel)
+        require(
+            first < len(panel),
+            f"There are no test rows: the data end on {panel.dates[-1].date()}, and a run was fitted or selected on "
+            "dates up to then. Give later rows with --data, or run a backtest with --start and --refit_every.",
+        )
+    elif start is None:
+        first = max(first_test_row(panel.dates[:stop], data), 0)
+    origins = origins_of(first, stop, panel.task)
+    require(
+        len(origins),
+        f"The span to evaluate holds {max(stop - first, 0)} rows, and a forecast needs {panel.task.horizon}. "
+        f"The data run from {panel.dates[0].date()} to {panel.dates[-1].date()}.",
+    )
+    return origins
+
+
+@dataclasses.dataclass(frozen=True)
+class _Retrained:
+    """A run's config as a Method."""
+
+    run: "Run"
+    folder: Path
+
+    def fit(self, history: Panel) -> "Run":
+        from srvp_jax.training.method import VideoMethod
+
+        return VideoMethod(self.run.config, self.folder).fit(Panel(history.table, self.run.config.task))
+
+
+def _try(name: str, method: Method, fold: Fold) -> Forecast:
+    try:
+        forecast = fold.forecast(method)
+    except Exception as error:
+        return failed(fold.panel, fold.origins, cause_of(error))
+    require(isinstance(forecast, Forecast), f"The method {name} must return a Forecast.")
+    shape = len(fold.origins), fold.panel.task.horizon, len(fold.panel.series)
+    for part, wanted in ("point", shape), ("p_up", shape), ("quantiles", (*shape, len(DECILES))):
+        given = getattr(forecast, part)
+        require(
+            given is None or np.shape(given) == wanted,
+            f"{name}'s {part} has the shape {np.shape(given)}, not {wanted}.",
+        )
+    return forecast
+
+
+def _with_gaps_reported(forecast: Forecast, panel: Panel) -> Forecast:
+    """A number that is not finite is a failure too, or a method could better its mean by leaving out hard days."""
+    arrays = [array for array in (forecast.point, forecast.p_up, forecast.quantiles) if array is not None]
+    whole = np.all([np.isfinite(array).all(axis=(0, 1, *range(3, array.ndim))) for array in arrays], axis=0)
+    gaps = {name: "Its forecasts are not all finite." for name, ok in zip(panel.series, whole, strict=True) if not ok}
+    return dataclasses.replace(forecast, failures=gaps | dict(forecast.failures))

@@ -1,0 +1,79 @@
+"""What runs must have in common to be scored together, and what each is called."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from data_pipeline.errors import require
+from data_pipeline.panel import Panel
+from data_pipeline.settings import DataConfig, TaskConfig
+from data_pipeline.wording import listed, moment
+
+if TYPE_CHECKING:
+    from srvp_jax.training.run import Run
+
+
+def name_runs(runs: Sequence["Run"], taken: Collection[str]) -> dict[str, "Run"]:
+    """A run has its folder's name. Where that is taken or shared, parent folders are put before it until it is not."""
+    paths = [run.path.resolve().parent / run.name for run in runs]
+    for path, count in Counter(paths).items():
+        require(count == 1, f"The run {path} is given more than once.")
+    named = {}
+    for run, path in zip(runs, paths, strict=True):
+        endings = (path.parts[-depth:] for depth in range(1, len(path.parts) + 1))
+        unique = (end for end in endings if sum(other.parts[-len(end) :] == end for other in paths) == 1)
+        named[next(name for name in map("/".join, unique) if name not in taken)] = run
+    return named
+
+
+def common_task(runs: Mapping[str, "Run"], asked: TaskConfig | None) -> TaskConfig:
+    """The runs' task. They may see different contexts, but must forecast the same values of the same series."""
+    (first, one), *_ = runs.items()
+    task = one.config.task
+    others = {name: run.config.task for name, run in runs.items()} | ({"the --task flags": asked} if asked else {})
+    for name, other in others.items():
+        for field in "target", "period", "horizon":
+            ours, theirs = getattr(task, field), getattr(other, field)
+            require(ours == theirs, f"The tasks differ: task.{field} is {ours} for {first} and {theirs} for {name}.")
+    for name, run in runs.items():
+        odd = sorted(set(one.panel.series) ^ set(run.panel.series))
+        require(not odd, f"{first} and {name} have different series, so evaluate them apart: {listed(odd)}.")
+    return asked or task
+
+
+def stored_table(runs: Mapping[str, "Run"]) -> pd.DataFrame:
+    """The data of the run that reaches furthest, provided that the others' agree with it."""
+    longest = max(runs, key=lambda name: (runs[name].panel.dates[-1], len(runs[name].panel)))
+    table = runs[longest].panel.table
+    for name, run in runs.items():
+        ours, theirs = table.align(run.panel.table, join="inner")
+        require(
+            len(ours) and not ((ours - theirs).abs() > 1e-9 * ours.abs()).to_numpy().any(),
+            f"{longest} and {name} hold different data. Choose what to score them on with --data.",
+        )
+    return table
+
+
+def read_like(run: "Run", data: DataConfig) -> DataConfig:
+    """`data`, with the run's way of reading a source wherever it names none of its own. The run's end does not hold."""
+    unset = DataConfig()
+    own = {name: value for name, value in vars(data).items() if value != getattr(unset, name)}
+    spans = {"end": data.end, "test_start": data.test_start, "test_rows": data.test_rows}
+    return dataclasses.replace(run.config.data, **own | spans | {"source": data.source})
+
+
+def first_unseen_row(runs: Mapping[str, "Run"], panel: Panel) -> int:
+    return int(panel.dates.searchsorted(max(run.history.dates[-1] for run in runs.values()), side="right"))
+
+
+def refuse_seen_dates(runs: Mapping[str, "Run"], first: pd.Timestamp) -> None:
+    for name, run in runs.items():
+        last = run.history.dates[-1]
+        require(
+            first > last,
+            f"{name} was fitted or selected on dates up to {moment(last)}, so it cannot be scored from "
+            f"{moment(first)}. Give a later --start, or fit it again in a backtest with --refit_every.",
+        )
