@@ -22,7 +22,17 @@ class DataConfig:
     column: str | None = None
     """The column that holds the price, where a file has several for each series."""
     tickers: tuple[str, ...] = ()
-    """What to download from Yahoo. Without any: the paper's nine assets, over the paper's dates."""
+    """The series to download from Yahoo or to keep from a file. Default: the paper's nine assets, or the whole file."""
+    wide: bool = False
+    """Read every column of numbers as a series, even where they look like one asset's open, high, low and close."""
+    date_order: Literal["auto", "dmy", "mdy", "ymd"] = "auto"
+    """How to read a date such as 01/02/03. `auto` refuses a file that fits more than one order."""
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    """The decimal mark. `auto` refuses a file that leaves it open, as 1,234 does."""
+    encoding: str = "utf-8"
+    """The encoding of a text file, such as cp1252 or utf-16."""
+    late: Literal["wait", "drop"] = "wait"
+    """What to do about series that start late. `wait`: begin once all have started. `drop`: leave them out."""
     start: datetime.date | None = None
     """Rows before this date are left out."""
     end: datetime.date | None = None
@@ -39,6 +49,8 @@ class DataConfig:
     def __post_init__(self) -> None:
         require(self.test_rows is None or self.test_rows >= 0, "--data.test_rows cannot be negative.")
         require(None in (self.test_start, self.test_rows), "Give --data.test_start or --data.test_rows, not both.")
+        require(not (self.start and self.end and self.start > self.end), "--data.start must not be after --data.end.")
+        require(not (self.wide and self.column), "Give --data.wide or --data.column, not both.")
         require(0 < self.validation_share < 1, "--data.validation_share must lie between 0 and 1.")
 
 
@@ -81,3 +93,8 @@ class LayoutConfig:
     """Rows of comma-separated names, as in `A,B C,D`. Where it does not name the series, the grid is learned."""
     groups: tuple[str, ...] = ()
     """Groups of comma-separated names, such as sectors, to be kept together in a learned grid."""
+    patch: int = 3
+    """The most tiles along a frame's side. More series are cut into several frames, which share one model."""
+
+    def __post_init__(self) -> None:
+        require_positive("layout", self, "patch")

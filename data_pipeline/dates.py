@@ -1,0 +1,116 @@
+"""What the spacing of a panel's dates implies: the dates that come next, and the length of a season."""
+
+import numpy as np
+import pandas as pd
+from pandas.tseries import holiday
+
+from data_pipeline.errors import require
+from data_pipeline.settings import TaskConfig
+
+DAY = pd.Timedelta(days=1)
+_RECENT = 2000  # rows: a calendar may have changed long ago
+
+
+class _ExchangeHolidays(holiday.AbstractHolidayCalendar):
+    """The days on which the New York Stock Exchange closes every year."""
+
+    rules = (
+        holiday.Holiday("New Year's Day", month=1, day=1, observance=holiday.sunday_to_monday),
+        holiday.Holiday(
+            "King's Birthday", month=1, day=1, offset=holiday.USMartinLutherKingJr.offset, start_date="1998"
+        ),
+        holiday.USPresidentsDay,
+        holiday.GoodFriday,
+        holiday.USMemorialDay,
+        holiday.Holiday("Juneteenth", month=6, day=19, start_date="2022", observance=holiday.nearest_workday),
+        holiday.Holiday("Independence Day", month=7, day=4, observance=holiday.nearest_workday),
+        holiday.USLaborDay,
+        holiday.USThanksgivingDay,
+        holiday.Holiday("Christmas", month=12, day=25, observance=holiday.nearest_workday),
+    )
+
+
+def future_dates(dates: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
+    """The dates of the next `n` rows, on the calendar that `dates` keep."""
+    require(len(dates) > 1, "One row does not show how the dates are spaced.")
+    recent, last, spacing = dates[-_RECENT:], dates[-1], _spacing(dates)
+    if months := _months(spacing):
+        future = _months_ahead(recent, months, n)
+    elif spacing > DAY:
+        # Weekly rows move back a day for a holiday, so count from their usual weekday.
+        shift = (_commonest(recent.weekday) - last.weekday() + 3) % 7 - 3 if spacing.days % 7 == 0 else 0
+        future = pd.date_range(last + shift * DAY + spacing, periods=n, freq=spacing)
+    elif spacing < DAY and (recent[1:] - recent[:-1]).max() == spacing:
+        future = pd.date_range(last + spacing, periods=n, freq=spacing)
+    else:
+        times = _times_of_day(dates, spacing)
+        days = _open_days(dates.normalize().unique()[-_RECENT:], n // len(times) + 2)
+        future = pd.DatetimeIndex(np.add.outer(days.to_numpy(), times.to_numpy()).ravel())
+        future = future[future > last][:n]
+    return pd.DatetimeIndex(future, freq=None, name=dates.name).as_unit(dates.unit)
+
+
+def season_of(dates: pd.DatetimeIndex, task: TaskConfig) -> int:
+    """The rows in a season: a day of hours, a week of days, or a year of weeks or months. 1 if there is none."""
+    if task.season or len(dates) < 2:
+        return task.season or 1
+    spacing = _spacing(dates)
+    if months := _months(spacing):
+        return 12 // months if 12 % months == 0 else 1
+    if spacing < DAY:
+        return len(_times_of_day(dates, spacing))
+    if spacing == DAY:
+        return len(_weekdays(dates[-_RECENT:]))
+    return 52 if spacing == 7 * DAY else 1
+
+
+def _spacing(dates: pd.DatetimeIndex) -> pd.Timedelta:
+    return pd.Series(dates[-_RECENT:]).diff().quantile(0.5, interpolation="lower")
+
+
+def _months(spacing: pd.Timedelta) -> int:
+    """The spacing in whole months, or 0 if it is none. Four weeks are not a month."""
+    months = round(spacing.days / 30.44)
+    return months if spacing.days > 28 and abs(spacing.days - 30.44 * months) < 4 else 0
+
+
+def _commonest(values: pd.Index) -> int:
+    return int(np.bincount(values).argmax())
+
+
+def _months_ahead(dates: pd.DatetimeIndex, months: int, n: int) -> pd.DatetimeIndex:
+    """Keeps the day of the month, or its end, or its first or last weekday."""
+    day = _commonest(dates.day)
+    if dates.is_month_end.all():
+        day = 31
+    starts = [dates[-1].replace(day=1) + pd.DateOffset(months=months * step) for step in range(1, n + 1)]
+    if dates.day.nunique() > 1 and dates.weekday.max() < 5 and not 4 < day < 26:
+        roll = pd.offsets.BMonthBegin(0) if day < 15 else pd.offsets.BMonthEnd(0)
+        return pd.DatetimeIndex([start + roll for start in starts])
+    return pd.DatetimeIndex([start + pd.DateOffset(day=day) for start in starts])
+
+
+def _usual(values: pd.Index) -> pd.Index:
+    """The values that are not strays, in order."""
+    counts = values.value_counts()
+    return counts.index[counts >= counts.max() / 3].sort_values()
+
+
+def _weekdays(days: pd.DatetimeIndex) -> pd.Index:
+    return _usual(days.weekday)
+
+
+def _times_of_day(dates: pd.DatetimeIndex, spacing: pd.Timedelta) -> pd.TimedeltaIndex:
+    recent = dates[dates > dates[-1] - max(30 * DAY, spacing)]
+    return _usual(recent - recent.normalize())
+
+
+def _open_days(days: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
+    """At least `n` days with rows, from the last of `days` on."""
+    ahead = pd.date_range(days[-1], periods=8 * n + 14)
+    ahead = ahead[ahead.weekday.isin(_weekdays(days))]
+    holidays = _ExchangeHolidays().holidays(days[0], ahead[-1])
+    past = holidays[holidays <= days[-1]]
+    # Other exchanges share up to four of the ten, so nearly all must have been kept.
+    keeps_holidays = len(past) > 0 and past.isin(days).mean() < 0.1
+    return ahead.difference(holidays) if keeps_holidays else ahead

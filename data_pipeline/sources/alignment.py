@@ -1,0 +1,129 @@
+"""The calendar rule: which rows of series with different starts, ends and holidays make a panel.
+
+Whether a row is kept depends only on that row and the ones before it, so a longer file extends a panel and never
+rewrites it.
+"""
+
+import logging
+
+import numpy as np
+import pandas as pd
+
+from data_pipeline.errors import require
+from data_pipeline.settings import DataConfig
+from data_pipeline.sources import limits
+from data_pipeline.wording import counted, listed, moment
+
+GRACE = 10  # rows: a series that is absent for fewer is on holiday, not late or ended
+SPLIT_FACTOR = 1.8  # a two-for-one split, less a day's move
+
+log = logging.getLogger(__name__)
+
+
+def align(table: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
+    """`table` has ascending dates. Gives it with a full first row, and says what that cost."""
+    table = _in_span(table, config)
+    if config.late == "drop":
+        table = _without(table, table.iloc[:GRACE].isna().all(), "start late")
+    limits.check_table(*table.shape)
+    if table.isna().any(axis=None):
+        table = _from_common_start(_without_idle_weekends(table.dropna(how="all")))
+        _tell_gaps(table)
+    _tell_holes(table.index)
+    _tell_splits(table)
+    dates = pd.DatetimeIndex(table.index.to_numpy("datetime64[us]"), name="date")
+    return pd.DataFrame(table.to_numpy(float), dates, [str(name) for name in table])
+
+
+def _in_span(table: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
+    """The rows between the config's dates that hold a value, and the series that have one there."""
+    rows = table.dropna(how="all")
+    require(len(rows), "The data hold no values.")
+    span = rows.loc[config.start and str(config.start) : config.end and str(config.end)]
+    require(
+        len(span),
+        f"No rows lie between --data.start and --data.end: the data run from {moment(rows.index[0])} to "
+        f"{moment(rows.index[-1])}.",
+    )
+    if len(rows) < len(table):
+        log.info(f"Left out {counted(len(table) - len(rows), 'date')} without any value.")
+    return _without(span, span.isna().all(), "have no values")
+
+
+def _without(table: pd.DataFrame, dropped: pd.Series, reason: str) -> pd.DataFrame:
+    if dropped.any():
+        log.warning(f"Left out the series that {reason}: {listed(table.columns[dropped])}.")
+    return table.loc[:, ~dropped]
+
+
+def _without_idle_weekends(table: pd.DataFrame) -> pd.DataFrame:
+    """Keeps a Saturday or Sunday only if each series has so far had a value on at least half of them."""
+    weekend = table.index.weekday >= 5
+    if not weekend.any():
+        return table
+    seen = table.notna()
+    # Weekends count against a series only while it is running.
+    running = seen.rolling("7D").max().to_numpy(bool)[weekend]
+    rests = 2 * seen.to_numpy()[weekend].cumsum(axis=0) < running.cumsum(axis=0)
+    if rests.any():
+        log.info(
+            f"Left out {counted(rests.any(axis=1).sum(), 'weekend row')}, because these series rest at weekends: "
+            f"{listed(table.columns[rests.any(axis=0)])}."
+        )
+    return table.drop(table.index[weekend][rests.any(axis=1)])
+
+
+def _from_common_start(table: pd.DataFrame) -> pd.DataFrame:
+    seen = table.notna().to_numpy()
+    firsts = seen.argmax(axis=0)
+    start, latest = firsts.max(), table.columns[firsts.argmax()]
+    over = table.columns[~seen[start:].any(axis=0)]
+    require(
+        over.empty,
+        f"The series share no dates: {listed(over)} has no value from {moment(table.index[start])} on, when {latest} "
+        "starts. Choose series with --data.tickers, or give --data.late drop.",
+    )
+    # With many series there may be no day on which none has a gap.
+    start += seen[start : start + GRACE].all(axis=1).argmax()
+    first_row, rows = table.iloc[: start + 1].ffill().iloc[-1], table.iloc[start:].copy()
+    if not seen[start].all():
+        log.info(f"The first row takes the last earlier value of {listed(table.columns[~seen[start]])}.")
+        rows.iloc[0] = first_row
+    if start:
+        late = [f"{table.columns[i]} ({moment(table.index[firsts[i]])})" for i in np.argsort(-firsts) if firsts[i]]
+        log.warning(
+            f"Left out {'most of the history: ' if 2 * start > len(table) else ''}the first {start:,} of "
+            f"{len(table):,} rows, because these series start late: {listed(late, 5)}. "
+            "To keep the rows and drop the series, give --data.late drop."
+        )
+    return rows
+
+
+def _tell_gaps(table: pd.DataFrame) -> None:
+    gaps = table.isna().sum().sort_values(ascending=False, kind="stable")
+    if gaps.any():
+        counts = listed(f"{name} ({count:,})" for name, count in gaps[gaps > 0].items())
+        log.info(f"Gaps, in which methods see the last value and nothing is scored: {counts}.")
+    if ended := [name for name in table.columns[table.iloc[-GRACE:].isna().all()]]:
+        ends = listed(f"{name} ({moment(table[name].last_valid_index())})" for name in ended)
+        log.warning(f"These series end early: {ends}. Leave them out with --data.tickers, or stop with --data.end.")
+
+
+def _tell_holes(dates: pd.DatetimeIndex) -> None:
+    steps = dates[1:] - dates[:-1]
+    if len(steps) and (holes := np.flatnonzero(steps > max(5 * steps.median(), pd.Timedelta(days=14)))).size:
+        spans = listed((f"{moment(dates[i])} to {moment(dates[i + 1])}" for i in holes), 3)
+        log.warning(f"The dates jump from {spans}. Each jump counts as one step.")
+
+
+def _tell_splits(table: pd.DataFrame) -> None:
+    if len(table) < 3 or (table <= 0).any(axis=None):  # not prices
+        return
+    moves = np.diff(np.log(table.ffill().to_numpy()), axis=0)
+    jumps = np.abs(moves) > np.maximum(np.log(SPLIT_FACTOR), 10 * np.median(np.abs(moves), axis=0))
+    if jumps.any():
+        named = listed(
+            f"{table.columns[column]} on {moment(table.index[row + 1])} (x{np.exp(moves[row, column]):.2f})"
+            for row, column in np.argwhere(jumps)
+        )
+        log.warning(f"These jumps look like unadjusted splits, and are kept as they are: {named}.")

@@ -1,0 +1,126 @@
+"""Dates as people write them. Each is read as written, on the local clock: an offset never moves it to another day."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from data_pipeline.errors import UserError, require
+from data_pipeline.sources.numbers import TEXT
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
+_CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?"
+_ZONE = r" ?(z|utc|gmt|[ecmp][sd]t|ces?t|bst)? ?([+-]\d\d(:?\d\d)?)?"
+_DAYS = (
+    r"\d{4}[-/. ]+\d{1,2}[-/. ]+\d{1,2}\.?|\d{1,2}[-/. ]+\d{1,2}[-/. ]+(\d\d|\d{4})|(19|20)\d\d[01]\d[0-3]\d"
+    r"|\d{4}[-/m]\d{1,2}|\d{1,2}[-/]\d{4}|\d{4}[- ]?q[1-4]|q[1-4][- ]?\d{4}|\d{4}年\d{1,2}月\d{1,2}日"
+    rf"|(\d{{1,4}}(st|nd|rd|th)?[-/. ]*)?{_MONTH}[-/., ]*\d{{1,4}}(st|nd|rd|th)?([-/., ]+\d{{2,4}})?"
+)
+DATE = re.compile(rf"'?({_WEEKDAY})?({_DAYS})((t|,? +){_CLOCK}{_ZONE})?", re.IGNORECASE)
+TIME = re.compile(_CLOCK + _ZONE, re.IGNORECASE)
+
+# Every separator is a hyphen by the time these are tried.
+_FORMATS = ("%Y-%m-%d", "%Y-%m", "%m-%Y", "%d-%b-%Y", "%b-%d-%Y", "%Y-%b-%d", "%d-%b-%y", "%b-%d-%y", "%b-%Y", "%Y-%b")
+_FORMATS += ("%b-%y", "%Y")
+_ORDERS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
+_SPELLINGS = (
+    (f"^'|{_WEEKDAY}", ""),
+    (r"(\d)(st|nd|rd|th)", r"\1"),
+    (_MONTH, r"-\1-"),
+    (r"^(\d{4})([01]\d)([0-3]\d)$", r"\1-\2-\3"),
+    (r"^((?:19|20)\d\d)m?([01]?\d)$", r"\1-\2"),
+    (r"^q([1-4])[- ]?(\d{4})$", r"\2q\1"),
+    *((rf"[- ]?q{quarter + 1}$", f"-{3 * quarter + 1}") for quarter in range(4)),
+    ("[-/., 年月日]+", "-"),
+    ("^-|-$", ""),
+)
+# Counts that stand for dates: the pattern, the unit and the origin. The first is a spreadsheet's.
+_COUNTS = ((r"[1-6]\d{4}(\.\d+)?", "D", "1899-12-30"), (r"\d{9,10}(\.0)?", "s", "unix"), (r"\d{12,13}", "ms", "unix"))
+
+
+def share_matching(column: pd.Series, pattern: re.Pattern[str]) -> float:
+    """The share of a column's first cells that match."""
+    cells = [str(cell).strip() for cell in column.head(30).dropna().tolist()]
+    return sum(bool(pattern.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
+
+
+def as_dates(column: pd.Series, order: str) -> tuple[pd.DatetimeIndex, np.ndarray]:
+    """The local times, NaT where a cell is none, and their offsets from UTC in hours."""
+    if column.dtype.kind == "M" and not isinstance(column.dtype, pd.ArrowDtype):
+        dates = pd.DatetimeIndex(column)
+        local = dates.tz_localize(None)
+        offsets = (local - dates.tz_convert(None)) / pd.Timedelta(hours=1) if dates.tz else np.zeros(len(dates))
+        return local.as_unit("us"), np.asarray(offsets)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return as_dates(column.dt.to_timestamp(), order)
+    codes, cells = pd.factorize(column.astype(TEXT).fillna(""))
+    text = pd.Series(cells, dtype=TEXT).str.strip().str.lower()
+    for pattern, unit, origin in _COUNTS:
+        if (counts := text.str.fullmatch(pattern)).mean() > 0.5:
+            dates = pd.to_datetime(text.where(counts).astype(float).to_numpy(), unit=unit, origin=origin)
+            return dates.round("s").as_unit("us")[codes], np.zeros(len(codes))
+    days = text.str.replace(rf"(t|,? +){_CLOCK}{_ZONE}$", "", regex=True)
+    clocks = text.str.replace(rf"^.*?(?:t| )({_CLOCK}{_ZONE})$", r"\1", regex=True).where(days != text, "0:00")
+    # Days and clock times both repeat, so each distinct one is parsed once.
+    day_codes, days = pd.factorize(days)
+    clock_codes, clocks = pd.factorize(clocks)
+    times, offsets = zip(*map(_time_and_offset, clocks), strict=True)
+    dates = _parse_days(pd.Series(days, dtype=TEXT), order)[day_codes] + pd.to_timedelta(list(times))[clock_codes]
+    return dates.as_unit("us")[codes], np.array(offsets)[clock_codes][codes]
+
+
+def _time_and_offset(clock: str) -> tuple[pd.Timedelta, float]:
+    time, offset = re.fullmatch(r"(.*?[\dm]) ?[a-z]*? ?([+-][\d:]+)?", clock).groups("")  # type: ignore[union-attr]
+    if time.startswith("24:00"):
+        return pd.Timedelta(days=1), float(offset[:3] or 0)
+    return pd.to_datetime(f"2000-01-01 {time}", errors="coerce") - pd.Timestamp("2000-01-01"), float(offset[:3] or 0)
+
+
+def _parse_days(written: pd.Series, order: str) -> pd.DatetimeIndex:
+    days = written
+    if not written.str.fullmatch(r"\d{4}-\d\d-\d\d").all():
+        for pattern, replacement in _SPELLINGS:
+            days = days.str.replace(pattern, replacement, regex=True)
+    open_order = days.str.fullmatch(r"\d{1,2}-\d{1,2}-(\d\d|\d{4})").to_numpy(bool)
+    dates = _first_fit(days.mask(open_order), _FORMATS)
+    if open_order.any():
+        dates[open_order] = _in_one_order(days[open_order], written[open_order], order)
+    return pd.DatetimeIndex(dates)
+
+
+def _first_fit(days: pd.Series, formats: tuple[str, ...]) -> pd.Series:
+    dates = pd.Series(pd.NaT, days.index, dtype="datetime64[us]")
+    for spelling in formats:
+        if (left := days[dates.isna()].dropna()).empty:
+            break
+        parsed = pd.to_datetime(left, format=spelling, errors="coerce").dt.as_unit("us")
+        if "%y" in spelling:  # a history lies in the past, so 49 is 1949
+            parsed = parsed.mask(parsed.dt.year > pd.Timestamp.now().year + 1, parsed - pd.DateOffset(years=100))
+        dates = dates.fillna(parsed)
+    return dates
+
+
+def _in_one_order(days: pd.Series, written: pd.Series, order: str) -> pd.Series:
+    """Dates such as 01/02/03, in the one order that fits them all."""
+    readings = {name: _first_fit(days, formats) for name, formats in _ORDERS.items() if order in ("auto", name)}
+    fits = {name: dates for name, dates in readings.items() if dates.notna().all()}
+    if not fits:
+        best = min(readings, key=lambda name: readings[name].isna().sum())
+        raise UserError(
+            f"The date {written[readings[best].isna()].iloc[0]!r} does not fit the order {best}, and no other order "
+            "was given or fits every row. Correct it, or set --data.date_order."
+        )
+    # Most dd/mm/yy dates are valid yy/mm/dd too, but are then scattered over decades; and the reverse.
+    if {"ymd", "dmy"} <= fits.keys() and np.ptp(fits["ymd"].to_numpy()) > np.ptp(fits["dmy"].to_numpy()):
+        del fits["ymd"]
+    first, *others = fits.values()
+    differs = np.any([other != first for other in others], axis=0)
+    row = int(np.argmax(differs))
+    choices = " or ".join(f"--data.date_order {name} ({dates.iloc[row].date()})" for name, dates in fits.items())
+    require(
+        not differs.any(),
+        f"The dates are ambiguous: {written.iloc[row]!r} and the others fit more than one order of day and month. "
+        f"Give {choices}.",
+    )
+    return first
