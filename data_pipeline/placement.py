@@ -22,16 +22,21 @@ def correlations(training: Panel) -> Affinity:
     return np.round(moves.T @ moves, 8)
 
 
+def related_order(affinity: Affinity) -> Int[np.ndarray, " series"]:
+    """An order with related series next to each other: the leaves of a dendrogram."""
+    from scipy.cluster import hierarchy
+    from scipy.spatial.distance import squareform
+
+    return hierarchy.leaves_list(hierarchy.linkage(squareform(affinity.max() - affinity, checks=False), "average"))
+
+
 def partition(affinity: Affinity, size: int) -> list[Int[np.ndarray, " members"]]:
     """As few patches of at most `size` series as possible, with a high total affinity inside them."""
     count = math.ceil(len(affinity) / size)
     if count == 1:
         return [np.arange(len(affinity))]
-    from scipy.cluster import hierarchy
-    from scipy.spatial.distance import squareform
-
-    # Start from runs of a dendrogram's leaves. Empty tiles take part as series without any affinity.
-    leaves = hierarchy.leaves_list(hierarchy.linkage(squareform(affinity.max() - affinity, checks=False), "average"))
+    # Start from runs of related series, then swap while that helps. Empty tiles take part, with no affinity.
+    leaves = related_order(affinity)
     padded = np.pad(affinity - np.diag(affinity.diagonal()), (0, count * size - len(affinity)))
     patch_of = np.arange(count * size) // size
     patch_of[leaves] = patch_of[: len(leaves)].copy()

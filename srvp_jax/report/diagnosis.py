@@ -1,0 +1,71 @@
+"""The page and the pictures of `srvp diagnose`."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from data_pipeline.placement import related_order
+from srvp_jax.evaluation.diagnosis import Diagnosis, SeriesDiagnosis
+from srvp_jax.report.page import BLUE, GREY, ORANGE, figure_style, inline_image, write_page
+
+_MOST_LABELS, _MOST_NUMBERS = 60, 12  # series in a correlation matrix
+
+
+def write_diagnosis(diagnosis: Diagnosis, source: str, path: Path, pictures: int = 9) -> None:
+    """Every series is in the table and the correlation matrix. The first `pictures` are also drawn."""
+    with figure_style():
+        details = [(s, inline_image(series_figure(s, diagnosis.season))) for s in diagnosis.series[:pictures]]
+        correlation = inline_image(correlation_figure(diagnosis.correlation)) if len(diagnosis.series) > 1 else None
+    context = {"diagnosis": diagnosis, "tests": tests_as_text(diagnosis), "details": details}
+    write_page("diagnosis.html", path, title=f"Diagnosis of {source}", correlation=correlation, **context)
+
+
+def tests_as_text(diagnosis: Diagnosis) -> pd.DataFrame:
+    return diagnosis.tests().map(lambda value: "" if np.isnan(value) else f"{value:.3f}").reset_index()
+
+
+def series_figure(series: SeriesDiagnosis, season: int) -> Figure:
+    components = series.components
+    figure = Figure((9.5, 6 if components else 4.2))
+    rows = [["level", "level"], *[["season", "remainder"]] * bool(components), ["ACF", "PACF"]]
+    axes = figure.subplot_mosaic(rows)  # type: ignore[arg-type]
+    axes["level"].plot(series.values, color=BLUE, linewidth=0.7)
+    axes["level"].set_title(series.name + ", with its trend in orange" * bool(components))
+    if components:
+        unit = "factor" if components.model == "multiplicative" else "term"
+        axes["level"].plot(components.parts["trend"], color=ORANGE, linewidth=0.9)
+        axes["season"].plot(components.parts["season"].iloc[-2 * season - 1 :], color=BLUE, marker=".", markersize=3)
+        axes["season"].set_title(f"Seasonal {unit}, over the last two seasons")
+        axes["season"].ticklabel_format(axis="y", useOffset=False)
+        axes["remainder"].plot(components.parts["remainder"], color=GREY, linewidth=0.5)
+        axes["remainder"].set_title(f"Remaining {unit}")
+    limit = 1.1 * max(np.abs(series.acf).max(), np.abs(series.pacf).max(), 0.3)  # so that small bars look small
+    for name, values in ("ACF", series.acf), ("PACF", series.pacf):
+        axes[name].axhspan(-series.band, series.band, color=GREY, alpha=0.3, linewidth=0)
+        axes[name].vlines(np.arange(1, len(values) + 1), 0, values, color=BLUE, linewidth=min(4, 120 / len(values)))
+        axes[name].set(title=f"{name} of the moves", xlabel="lag", ylim=(-limit, limit))
+        axes[name].xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def correlation_figure(correlation: pd.DataFrame) -> Figure:
+    order = related_order(correlation.fillna(0).to_numpy())
+    matrix, count = correlation.to_numpy()[np.ix_(order, order)], len(order)
+    side = min(3 + 0.3 * count, 8.5)
+    figure = Figure((side + 1, side))
+    axes = figure.subplots()
+    figure.colorbar(axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1), shrink=0.8)
+    ticks = range(0, count, -(-count // _MOST_LABELS))
+    labels = [name[:24] for name in correlation.index[order[ticks]]]
+    size = 9 if count <= 30 else 7
+    axes.set_xticks(ticks, labels, rotation=90, fontsize=size)
+    axes.set_yticks(ticks, labels, fontsize=size)
+    axes.set_title("Correlation of the moves" + f"; one name in {ticks.step} is shown" * (ticks.step > 1))
+    if count <= _MOST_NUMBERS:
+        for (row, column), value in np.ndenumerate(matrix):
+            colour = "white" if abs(value) > 0.6 else "black"
+            axes.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize=8, color=colour)
+    return figure

@@ -1,0 +1,62 @@
+"""What every HTML page shares: the template engine, and figures as inline images, so that a page is one file."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from data_pipeline.cache import replacing
+
+BLUE, ORANGE, GREY = "#1f5fa8", "#d9730d", "#8a8f98"
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a series may be named $A$
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "lines.linewidth": 1,
+    "legend.frameon": False,
+    "date.converter": "concise",
+    "figure.constrained_layout.use": True,
+}
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("srvp_jax.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+@contextmanager
+def figure_style() -> Iterator[None]:
+    """Draw and save figures inside this. It leaves the caller's own matplotlib settings as they were."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # Names in other scripts show as boxes in a picture, but the page's text has them right.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def inline_image(figure: Figure, dpi: int = 110) -> str:
+    """The `src` of an `<img>` that holds the figure."""
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=dpi)
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+
+
+def write_page(template: str, path: Path, **context: Any) -> None:
+    """Fill a file of `templates/`. One that extends base.html needs a `title`."""
+    page = _templates.get_template(template).render(**context)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")
