@@ -11,13 +11,13 @@ from scipy import stats
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
+from data_pipeline.volatility import Volatility
 from srvp_jax import baselines
 from srvp_jax.baselines import BASELINES, Arima, Garch, Lstm, choose_baselines, running
 from srvp_jax.baselines.base import Fitted, spread
 from srvp_jax.baselines.running import Fold, run_baselines
 from srvp_jax.baselines.walks import fit_garch
 from srvp_jax.forecasting.forecast import DECILES, Forecast
-from srvp_jax.forecasting.volatility import Volatility
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 LEVELS = TaskConfig(target="level", horizon=6)

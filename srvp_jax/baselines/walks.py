@@ -11,10 +11,10 @@ from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import TaskConfig
 from data_pipeline.splits import origins_of
+from data_pipeline.volatility import WARM_UP, Volatility
 from srvp_jax.baselines.base import Baseline, Fitted, Values, attempt, spread
 from srvp_jax.forecasting.draws import uniform_draws
 from srvp_jax.forecasting.forecast import DECILES, Forecast, Forecaster
-from srvp_jax.forecasting.volatility import WARM_UP, Volatility
 
 
 def _unknown_days(task: TaskConfig) -> Float[np.ndarray, "steps steps"]:
