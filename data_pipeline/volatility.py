@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
+from data_pipeline.settings import TaskConfig
 
 SIZE_HALF_LIVES = (1, 3, 10, 30, 100, 300, 1000)
 SIGN_HALF_LIVES = (2, 5, 15, 40)
@@ -21,6 +22,11 @@ FLOOR = 0.02
 """Added to a size, in units of the series' typical one, so that a run of unchanged prices has a logarithm."""
 SHRINKAGE = 100.0
 """A ridge penalty. It settles short histories, and a single series, which equals the panel's mean."""
+
+
+def unknown_days(task: TaskConfig) -> Float[np.ndarray, "steps steps"]:
+    """Row h marks the future returns that the change at step h spans."""
+    return np.tri(task.horizon) - np.tri(task.horizon, k=-task.period)
 
 
 def features(returns: Float[np.ndarray, "rows series"]) -> Float[np.ndarray, "rows series features"]:

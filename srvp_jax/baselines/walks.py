@@ -9,17 +9,11 @@ from jaxtyping import Float
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
-from data_pipeline.settings import TaskConfig
 from data_pipeline.splits import origins_of
-from data_pipeline.volatility import WARM_UP, Volatility
+from data_pipeline.volatility import WARM_UP, Volatility, unknown_days
 from srvp_jax.baselines.base import Baseline, Fitted, Values, attempt, spread
 from srvp_jax.forecasting.draws import uniform_draws
 from srvp_jax.forecasting.forecast import DECILES, Forecast, Forecaster
-
-
-def _unknown_days(task: TaskConfig) -> Float[np.ndarray, "steps steps"]:
-    """Row h marks the future returns that the change at step h spans."""
-    return np.tri(task.horizon) - np.tri(task.horizon, k=-task.period)
 
 
 def _walk(
@@ -46,7 +40,7 @@ class RandomWalk(Baseline):
 
     def fit(self, history: Panel) -> Forecaster:
         returns = history.returns[1:]
-        width = np.sqrt(_unknown_days(history.task).sum(axis=1, keepdims=True)) * returns.std(axis=0)
+        width = np.sqrt(unknown_days(history.task).sum(axis=1, keepdims=True)) * returns.std(axis=0)
         return Fitted(lambda panel, origins: _walk(panel, origins, returns.mean(axis=0), width))
 
 
@@ -61,7 +55,7 @@ class Har(Baseline):
         return 0.01 * series
 
     def fit(self, history: Panel) -> Forecaster:
-        volatility, days = Volatility.fit(history), _unknown_days(history.task)
+        volatility, days = Volatility.fit(history), unknown_days(history.task)
         drift = history.returns[1:].mean(axis=0)
 
         def width(panel: Panel, origins: Origins) -> Values:

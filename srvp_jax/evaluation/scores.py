@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from data_pipeline.dates import season_of
 from data_pipeline.panel import Origins, Panel
-from srvp_jax.forecasting.forecast import DECILES, Forecast
+from srvp_jax.forecasting.forecast import Forecast, quantile_loss
 
 Values = Float[np.ndarray, "origins steps series"]
 LAMBDAS = (10.0, 0.5)
@@ -30,13 +30,6 @@ def higher_is_better(score: str) -> bool:
 def nanmean(values: np.ndarray, axis: int) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):  # The mean of nothing is NaN, as wanted.
         return np.nanmean(values, axis)
-
-
-def quantile_loss(actual: np.ndarray, quantiles: Float[np.ndarray, "... deciles"]) -> np.ndarray:
-    """Twice the pinball loss, averaged over the deciles, in the units of `actual`."""
-    errors = (actual - quantile for quantile in np.moveaxis(quantiles, -1, 0))
-    pinball = (error * (level - (error < 0)) for level, error in zip(DECILES, errors, strict=True))
-    return 2 * sum(pinball, np.zeros(())) / len(DECILES)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,13 @@ DECILES = np.arange(1, 10) / 10
 QUANTILE_COLUMNS = [f"q{level}" for level in range(10, 100, 10)]
 
 
+def quantile_loss(actual: np.ndarray, quantiles: Float[np.ndarray, "... deciles"]) -> np.ndarray:
+    """Twice the pinball loss, averaged over the deciles, in the units of `actual`."""
+    errors = (actual - quantile for quantile in np.moveaxis(quantiles, -1, 0))
+    pinball = (error * (level - (error < 0)) for level, error in zip(DECILES, errors, strict=True))
+    return 2 * sum(pinball, np.zeros(())) / len(DECILES)
+
+
 @dataclass(frozen=True, eq=False)
 class Forecast:
     """In the task's units, with series in the panel's order. A method without a distribution gives `point` alone."""
