@@ -18,8 +18,10 @@ PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 class VideoConfig:
     """How series become frames."""
 
+    encoding: Literal["paper", "daily", "seasonal"] = "paper"
+    """What a tile shows: the change in percent; the scaled daily return and its volatility; a departure from seasons."""
     size: int = 64
-    """The side of a frame, in pixels."""
+    """The side in pixels of a frame of 3x3 tiles or more. With fewer tiles, frames are smaller."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,10 @@ class ModelConfig:
     """The size of the content w, and the width of the LSTM and of the MLP that infers the first state."""
     dynamics_width: int = 512
     """The width of the prior's MLP and the residual's."""
-    obs_scale: float = 0.2
+    obs_scale: float = 0.5
     """The standard deviation of a pixel around its prediction."""
+    shared: bool = True
+    """Whether one model serves every patch of the layout, or each has its own."""
 
     def __post_init__(self) -> None:
         sizes = "encoding_size", "state_size", "noise_size", "inference_width", "dynamics_width", "obs_scale"
@@ -53,6 +57,10 @@ class ModelConfig:
             self.network == "mlp" or len(self.widths) == len(self.depths),
             "--model.widths and --model.depths must give the same number of stages.",
         )
+
+    @property
+    def smallest_frame(self) -> int:
+        return 2 ** len(self.widths) if self.network == "vgg" else 1
 
 
 @dataclass(frozen=True)
@@ -94,11 +102,20 @@ class ForecastConfig:
     samples: int = 128
     """The futures drawn at each origin. With 0, training stores no test forecasts."""
     validation_samples: int = 16
-    """The futures drawn at each origin when a checkpoint is scored."""
+    """The futures drawn at each past origin, to score a checkpoint or to calibrate."""
+    calibration: Literal["none", "spread", "full"] = "spread"
+    """Reshape the samples like past errors. `spread` keeps their median; `full` corrects it too."""
+    calibration_start: int = 100
+    """Errors count from this many origins before the end of the rows for fitting."""
+    calibration_memory: float = 125
+    """The half-life, in rows, of an error's weight."""
+    width_trust: float = 0.0
+    """From 0 to 1: how far the width of a forecast follows the samples, and not the encoding's own estimate."""
 
     def __post_init__(self) -> None:
         require(self.samples >= 0, "--forecast.samples cannot be negative.")
-        require_positive("forecast", self, "validation_samples")
+        require_positive("forecast", self, "validation_samples", "calibration_start", "calibration_memory")
+        require(0 <= self.width_trust <= 1, "--forecast.width_trust must lie between 0 and 1.")
 
 
 @dataclass(frozen=True)
@@ -110,6 +127,13 @@ class Config:
     model: ModelConfig = field(default_factory=ModelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     forecast: ForecastConfig = field(default_factory=ForecastConfig)
+
+    def __post_init__(self) -> None:
+        unit = self.model.smallest_frame
+        require(
+            self.video.size > 0 and self.video.size % unit == 0,
+            f"--video.size must be a multiple of {unit}, as each of the model's stages halves it.",
+        )
 
     def override(self, **sections: dict[str, Any]) -> "Config":
         """A copy with some fields changed, as in `config.override(train={"steps": 500})`."""

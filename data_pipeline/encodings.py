@@ -1,0 +1,169 @@
+"""What the tiles show. An encoding turns a panel into numbers for the heatmap, and sampled numbers into forecasts.
+
+Each is fitted on the training rows, is stored with the run, and at any row uses only that row and earlier ones.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Protocol, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from data_pipeline.dates import season_of
+from data_pipeline.errors import require
+from data_pipeline.panel import Panel
+from data_pipeline.volatility import Volatility, unknown_days
+
+Numbers = Float[np.ndarray, "rows series channels"]
+Decoder = Callable[[int, Float[np.ndarray, "samples steps series channels"]], Float[np.ndarray, "samples steps series"]]
+"""From an origin and the numbers in sampled frames to the task's values."""
+Widths = Float[np.ndarray, "rows steps series"]
+
+RECENT_ROWS = 20
+"""The half-life of the smoothed size of a series' moves."""
+
+
+class Encoding(Protocol):
+    """A dataclass of plain lists and numbers, which a run stores as JSON."""
+
+    channels: ClassVar[int]
+
+    @classmethod
+    def fit(cls, training: Panel) -> Self: ...
+
+    def encode(self, panel: Panel) -> Numbers: ...
+
+    def decoder(self, panel: Panel) -> Decoder: ...
+
+    def widths(self, panel: Panel) -> Widths:
+        """The size of the errors to expect after each row, up to a factor for each step, which calibration finds."""
+        ...
+
+
+def _recent_size(moves: Float[np.ndarray, "rows series"], horizon: int) -> Widths:
+    sizes = pd.DataFrame(np.abs(moves))
+    size = np.nan_to_num(0.8 * sizes.ewm(halflife=RECENT_ROWS).mean() + 0.2 * sizes.expanding().mean())
+    return np.broadcast_to(size[:, None], (len(size), horizon, size.shape[1]))
+
+
+@dataclass(frozen=True)
+class Paper:
+    """The task's values as they are: for prices, the change in percent."""
+
+    channels: ClassVar[int] = 1
+
+    @classmethod
+    def fit(cls, training: Panel) -> Self:
+        require(training.task.prices, "The paper's encoding is for prices. For levels, use configs/series.py.")
+        return cls()
+
+    def encode(self, panel: Panel) -> Numbers:
+        return panel.values[..., None]
+
+    def decoder(self, panel: Panel) -> Decoder:
+        return lambda origin, numbers: numbers[..., 0]
+
+    def widths(self, panel: Panel) -> Widths:
+        return _recent_size(100 * panel.returns, panel.task.horizon)
+
+
+@dataclass(frozen=True)
+class Daily:
+    """Two channels: the day's log return in units of its expected size, and how that size compares with the usual.
+
+    Sampled returns are scaled back, and joined to the prices that are known.
+    """
+
+    channels: ClassVar[int] = 2
+    RETURN_UNIT: ClassVar[float] = 2.5
+    """Tiles saturate at 6.2 of these, which is some fifteen typical moves."""
+    DRIFT_SHARE: ClassVar[float] = 0.5
+    """Half of a past drift is about as much as comes again."""
+
+    typical: list[float]
+    weights: list[list[float]]
+    drift: list[float]
+
+    @classmethod
+    def fit(cls, training: Panel) -> Self:
+        require(training.task.prices, "The daily encoding is for prices. For levels, use configs/series.py.")
+        volatility = Volatility.fit(training)
+        drift = cls.DRIFT_SHARE * training.returns[1:].mean(axis=0)
+        return cls(volatility.typical.tolist(), volatility.weights.tolist(), drift.tolist())
+
+    def _sizes(self, panel: Panel) -> Widths:
+        return Volatility(np.array(self.typical), np.array(self.weights)).expected(panel)
+
+    def encode(self, panel: Panel) -> Numbers:
+        tomorrow = self._sizes(panel)[:, 0]
+        today = np.concatenate([[self.typical], tomorrow[:-1]])
+        return np.stack(
+            [(panel.returns - self.drift) / today / self.RETURN_UNIT, np.log(tomorrow / self.typical)], axis=-1
+        )
+
+    def decoder(self, panel: Panel) -> Decoder:
+        sizes = self._sizes(panel)
+
+        def decode(origin: int, numbers: np.ndarray) -> np.ndarray:
+            # Direction cannot be learned from these frames, so each path is paired with its mirror image.
+            moves = numbers[..., 0] - numbers[..., 0].mean(axis=0)
+            moves = np.concatenate([moves, -moves]) * self.RETURN_UNIT * sizes[origin]
+            return panel.join(origin, self.drift + moves)
+
+        return decode
+
+    def widths(self, panel: Panel) -> Widths:
+        return 100 * np.sqrt(unknown_days(panel.task) @ self._sizes(panel) ** 2)
+
+
+@dataclass(frozen=True)
+class Seasonal:
+    """For series with a level and seasons: the departure from the recent seasons' pattern, in units of its usual size."""
+
+    channels: ClassVar[int] = 1
+    SEASONS: ClassVar[float] = 3
+    """The half-life, in seasons, of the pattern's memory."""
+
+    season: int
+    unit: list[float]
+
+    @classmethod
+    def fit(cls, training: Panel) -> Self:
+        season = season_of(training.dates, training.task)
+        departures = cls(season, [1.0] * len(training.series)).encode(training)[..., 0]
+        return cls(season, (2 * np.maximum(np.nanstd(departures, axis=0), 1e-12)).tolist())
+
+    def _pattern(self, panel: Panel) -> Float[np.ndarray, "rows series"]:
+        """At each row, the smoothed values at that place in the season, up to and including the row."""
+        pattern = np.empty_like(panel.values)
+        for place in range(self.season):
+            same_place = pd.DataFrame(panel.values[place :: self.season])
+            pattern[place :: self.season] = same_place.ewm(halflife=self.SEASONS).mean()
+        return pattern
+
+    def encode(self, panel: Panel) -> Numbers:
+        expected = pd.DataFrame(self._pattern(panel)).shift(self.season).to_numpy()
+        return ((panel.values - expected) / self.unit)[..., None]
+
+    def decoder(self, panel: Panel) -> Decoder:
+        pattern, memory = self._pattern(panel), 0.5 ** (1 / self.SEASONS)
+
+        def decode(origin: int, numbers: np.ndarray) -> np.ndarray:
+            require(origin + 1 >= self.season, f"Too few rows: a forecast needs a whole season of {self.season}.")
+            values = numbers[..., 0] * self.unit
+            expected = np.tile(pattern[origin + 1 - self.season : origin + 1], (len(values), 1, 1))
+            for step in range(values.shape[1]):
+                place, departure = step % self.season, values[:, step].copy()
+                values[:, step] += expected[:, place]
+                expected[:, place] += (1 - memory) * departure
+            return values
+
+        return decode
+
+    def widths(self, panel: Panel) -> Widths:
+        return _recent_size(self.encode(panel)[..., 0] * self.unit, panel.task.horizon)
+
+
+ENCODINGS: dict[str, type[Encoding]] = {"paper": Paper, "daily": Daily, "seasonal": Seasonal}

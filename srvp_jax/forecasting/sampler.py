@@ -1,0 +1,108 @@
+"""Sampled futures of a video, made in calls of one fixed shape, so memory does not grow with samples or origins."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import islice
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from flax import nnx
+from jax import Array
+from jaxtyping import Float, UInt8
+from scipy.special import ndtri
+
+from data_pipeline.heatmap import Video
+from data_pipeline.panel import Origins
+from srvp_jax.forecasting.draws import uniform_draws
+from srvp_jax.forecasting.studio import Studio
+from srvp_jax.model.layers import Mode
+from srvp_jax.model.platform import compiler_options, on_cpu, takes_half
+
+BUNDLE = 16
+"""The samples that share one encoding of their context."""
+
+
+def _sample(
+    graph: nnx.GraphDef,
+    mode: Mode,
+    weights: tuple[nnx.State, nnx.State],
+    contexts: UInt8[Array, "bundles context height width channels"],
+    noise: Float[Array, "bundles samples noise"],
+    averaging: Float[Array, "tiles height width"] | None,
+) -> Float[Array, "bundles samples steps *tiles channels"]:
+    """Future frames in grey levels, or with `averaging` their tiles' means."""
+    model = nnx.merge(graph, *weights)
+    frames = contexts.swapaxes(0, 1).reshape(-1, *contexts.shape[2:]) / np.float32(255)
+    encodings = model.encoder(frames, jnp.zeros(len(frames), frames.dtype), mode).reshape(
+        model.context, len(contexts), 1, -1
+    )
+    noise_y, noise_z = jnp.split(noise, [model.config.state_size], axis=-1)
+    noise_z = jnp.moveaxis(noise_z.reshape(*noise.shape[:2], -1, model.config.noise_size), 2, 0)
+    future = 255 * model.predict(encodings, noise_y, noise_z, mode)
+    if averaging is not None:
+        future = jnp.einsum("...hwc,thw->...tc", future, averaging, precision="highest")
+    return jnp.moveaxis(future, 0, 2)
+
+
+@cache
+def _compiled() -> Callable:
+    return jax.jit(_sample, static_argnums=(0, 1), compiler_options=compiler_options())
+
+
+class Sampler:
+    """`weights` holds the parameters and the running statistics of each of the studio's models."""
+
+    def __init__(self, studio: Studio, graph: nnx.GraphDef, weights: Sequence[tuple[nnx.State, nnx.State]]) -> None:
+        self.studio, self.graph = studio, graph
+        self.weights = jax.device_put(list(weights), jax.local_devices()[0])
+        config = studio.config
+        self.mode = Mode(half=takes_half(config.train.precision))
+        activations = studio.heatmap.height * studio.heatmap.width * config.model.widths[0]
+        self.bundles = 6 * int(np.clip((2**15 if on_cpu() else 2**20) // activations, 1, 4))
+
+    def _noise(self, date: pd.Timestamp, samples: int) -> Float[np.ndarray, "bundles samples noise"]:
+        config = self.studio.config
+        size = config.model.state_size + (config.task.context + config.task.horizon - 1) * config.model.noise_size
+        draws = uniform_draws(config.train.seed, date, samples + -samples % BUNDLE, size)
+        return ndtri(draws).astype(np.float32).reshape(-1, BUNDLE, size)
+
+    def _results(
+        self, model: int, jobs: Iterator[tuple[np.ndarray, np.ndarray]], averaging: Array | None
+    ) -> Iterator[np.ndarray]:
+        """A result for each context and bundle of noise. The device works on one call while the last is read."""
+        pending: deque[Array] = deque()
+        while call := list(islice(jobs, self.bundles)):
+            contexts, noise = map(np.stack, zip(*call, *[call[0]] * (self.bundles - len(call)), strict=True))
+            pending.append(_compiled()(self.graph, self.mode, self.weights[model], contexts, noise, averaging))
+            if len(pending) > 1:
+                yield from np.asarray(pending.popleft())
+        for result in pending:
+            yield from np.asarray(result)
+
+    def futures(
+        self, video: Video, dates: pd.DatetimeIndex, origins: Origins, samples: int, whole_frames: bool = False
+    ) -> Iterator[Float[np.ndarray, "samples steps patches *tiles channels"]]:
+        """For each origin, the mean grey levels of the tiles in its sampled futures, or their whole frames."""
+        context, bundles = self.studio.config.task.context, -(-samples // BUNDLE)
+        averaging = None if whole_frames else jax.device_put(self.studio.heatmap.averaging, jax.local_devices()[0])
+
+        def jobs(patches: Sequence[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for origin in origins:
+                # Patches share their draws, so that what moves the whole market moves them together.
+                noise = self._noise(dates[origin], samples)
+                yield from (
+                    (video[patch, origin - context + 1 : origin + 1], part) for patch in patches for part in noise
+                )
+
+        models = self.studio.patches_of_models
+        streams = [self._results(model, jobs(patches), averaging) for model, patches in enumerate(models)]
+        for _ in origins:
+            patches = [
+                np.concatenate(list(islice(stream, bundles)))
+                for stream, own in zip(streams, models, strict=True)
+                for _ in own
+            ]
+            yield np.stack(patches, axis=2)[:samples].astype(float)

@@ -1,0 +1,100 @@
+"""Forecasts from a trained video model: sample frames, read their tiles, decode them, calibrate."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from data_pipeline.errors import require
+from data_pipeline.panel import Origins, Panel
+from data_pipeline.wording import moment
+from srvp_jax.console import progress_bar
+from srvp_jax.forecasting.calibration import Claim, Errors, Samples
+from srvp_jax.forecasting.forecast import Forecast, quantile_loss
+from srvp_jax.forecasting.sampler import Sampler
+
+
+def raw_samples(sampler: Sampler, panel: Panel, origins: Origins, samples: int) -> Iterator[Samples]:
+    """For each origin, the model's own samples of the task's values."""
+    studio, needed = sampler.studio, panel.task.first_value + panel.task.context
+    require(origins.min(initial=needed) + 1 >= needed, f"Too few rows: a forecast needs {needed} up to its origin.")
+    decode = studio.encoding.decoder(panel)
+    futures = sampler.futures(studio.render(panel), panel.dates, origins, samples)
+    for origin, tiles in zip(origins, futures, strict=True):
+        yield decode(origin, studio.heatmap.read(tiles))
+
+
+def validation_loss(sampler: Sampler, history: Panel, origins: Origins) -> float:
+    """The quantile loss of the model's own forecasts, before any calibration."""
+    samples = sampler.studio.config.forecast.validation_samples
+    quantiles = Forecast.from_samples(raw_samples(sampler, history, origins, samples)).quantiles
+    assert quantiles is not None
+    deviation = np.nanstd(history.values[: origins[0] + 1], axis=0)
+    losses = quantile_loss(history.outcomes[history.targets(origins)], quantiles)
+    return float(np.nanmean(losses / np.where(deviation > 0, deviation, np.inf)))
+
+
+@dataclass(frozen=True, eq=False)
+class VideoForecaster:
+    sampler: Sampler
+    history: Panel
+    """The rows that the model was fitted and selected on."""
+    stored_errors: Errors | None = None
+
+    @cached_property
+    def errors(self) -> Errors:
+        """What is known of the errors at the end of the history."""
+        if self.stored_errors:
+            return self.stored_errors
+        config, rows = self.sampler.studio.config, len(self.history)
+        first = max(rows - config.task.horizon - config.forecast.calibration_start, 0)
+        known = self._follow(Errors.none(config.task.horizon), self.history, range(first, rows), first)
+        return deque(known, maxlen=1).pop()
+
+    def forecast(self, panel: Panel, origins: Origins) -> Forecast:
+        return Forecast.from_samples(self.samples(panel, origins))
+
+    def samples(self, panel: Panel, origins: Origins) -> Iterator[Samples]:
+        """For each origin, joint paths of all the series."""
+        config, last = self.sampler.studio.config.forecast, self.history.dates[-1]
+        require(
+            panel.dates[origins[0]] >= last,
+            f"The model has seen data up to {moment(last)}, so it cannot forecast from {moment(panel.dates[origins[0]])}.",
+        )
+        raw = raw_samples(self.sampler, panel, origins, config.samples or type(config).samples)
+        if config.calibration != "none":
+            raw = self._calibrated(raw, panel, origins)
+        with progress_bar() as progress:
+            yield from progress.track(raw, len(origins), description="forecasting")
+
+    def _calibrated(self, raw: Iterator[Samples], panel: Panel, origins: Origins) -> Iterator[Samples]:
+        studio = self.sampler.studio
+        config, widths = studio.config.forecast, studio.encoding.widths(panel)
+        start = int(panel.dates.searchsorted(self.history.dates[-1], side="right"))
+        later = self._follow(self.errors, panel, range(start, origins[-1] + 1), start - panel.task.horizon)
+        row, errors = start - 1, self.errors
+        for origin, samples in zip(origins, raw, strict=True):
+            while row < origin:
+                row, errors = row + 1, next(later)
+            yield errors.reshape(samples, Claim.of(samples, widths[origin], config.width_trust), config)
+
+    def _follow(self, errors: Errors, panel: Panel, rows: range, first_origin: int) -> Iterator[Errors]:
+        """The errors known at each of `rows`. That of step h becomes known h rows after its origin."""
+        studio, task = self.sampler.studio, panel.task
+        config, widths = studio.config.forecast, studio.encoding.widths(panel)
+        # Widths need a few rows to settle.
+        first = max(first_origin, task.first_value + task.context + task.horizon)
+        raw = raw_samples(self.sampler, panel, np.arange(first, rows.stop - 1), config.validation_samples)
+        claims: deque[Claim] = deque(maxlen=task.horizon)
+        for row in range(min(rows.start, first), rows.stop):
+            if row > first:
+                claims.appendleft(Claim.of(next(raw), widths[row - 1], config.width_trust))
+            if row >= rows.start:
+                due = np.full(widths.shape[1:], np.nan)
+                for step, (centre, width) in enumerate(claims):
+                    np.divide(panel.outcomes[row] - centre[step], width[step], due[step], where=width[step] > 0)
+                errors = errors.after(due, config)
+                yield errors

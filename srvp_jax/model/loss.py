@@ -1,0 +1,68 @@
+"""The training loss: the negative evidence lower bound, plus the size of the residual steps."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
+
+from srvp_jax.model.layers import Mode
+from srvp_jax.model.networks import Frames
+from srvp_jax.model.srvp import SRVP, Gaussian, States
+
+
+class Noise(NamedTuple):
+    """Every random choice in a training step."""
+
+    y: Float[Array, "clips state"]
+    z: Float[Array, "time-1 clips noise"]
+    content_frames: Int[Array, "context clips"]
+
+
+class Loss(NamedTuple):
+    """Each term is summed over a clip and averaged over clips. Their sum is minimised."""
+
+    nll: Array
+    kl_y: Array
+    kl_z: Array
+    residual_norm: Array
+
+
+def draw_noise(model: SRVP, key: Array, places: Int[Array, " clips"], time: int, dtype: jnp.dtype) -> Noise:
+    """Keyed by each clip's place in the whole batch, so that it does not matter which device holds the clip."""
+    y, z = model.config.state_size, model.config.noise_size
+    size = y + (time - 1) * z + time
+    normal = jax.vmap(lambda place: jax.random.normal(jax.random.fold_in(key, place), (size,), dtype))(places)
+    noise_y, noise_z, order = jnp.split(normal, [y, size - time], axis=1)
+    return Noise(noise_y, noise_z.reshape(-1, time - 1, z).swapaxes(0, 1), order.argsort()[:, : model.context].T)
+
+
+def clip_loss(
+    model: SRVP,
+    frames: Frames,
+    clips: Int[Array, "time clips"],
+    noise: Noise,
+    mode: Mode,
+    mask: Float[Array, "clips height width 1"] | float = 1.0,
+) -> tuple[Loss, States, Float[Array, "time clips height width channels"]]:
+    """The loss, the states and the decoded frames of `clips`, which index the distinct `frames`.
+
+    Each frame is encoded once. Batch norm weighs it by how often it is used, as if every clip had its own copy.
+    """
+    shares = jnp.zeros(len(frames), frames.dtype).at[clips].add(1) / clips.size
+    encodings = model.encoder(frames, shares, mode)[clips]
+    content = model.infer_content(jnp.take_along_axis(encodings, noise.content_frames[..., None], axis=0))
+    states, first_state, posterior = model.observe(encodings, noise.y, noise.z)
+    prior = Gaussian.from_head(model.prior(states[:-1]))
+    decoded = model.decode(content, states, mode)
+
+    scale = model.config.obs_scale
+    terms = Loss(
+        nll=mask * (0.5 * ((decoded - frames[clips]) / scale) ** 2 + math.log(scale * math.sqrt(2 * math.pi))),
+        kl_y=first_state.kl(Gaussian(jnp.zeros(()), jnp.ones(()))),
+        kl_z=posterior.kl(prior),
+        residual_norm=jnp.linalg.norm(jnp.diff(states, axis=0), axis=-1),
+    )
+    return Loss(*(term.sum() / clips.shape[1] for term in terms)), states, decoded

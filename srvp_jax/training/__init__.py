@@ -1,0 +1,1 @@
+"""Training: the step, the loop, and the run folder that they fill."""

@@ -1,0 +1,168 @@
+"""The files of a run folder. Each is replaced whole, so a crash at any moment leaves a run that opens."""
+
+import dataclasses
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
+
+from data_pipeline.cache import replacing
+from data_pipeline.errors import UserError, require
+from data_pipeline.layouts import Layout
+from data_pipeline.wording import listed, moment
+from srvp_jax.config import Config
+
+FORMAT = 1
+LIBRARIES = "srvp-jax", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "pandas"
+FREE_TO_CHANGE = "data.", "forecast.", "train.steps", "train.log_every", "train.checkpoint_every"
+"""Settings that do not shape the weights. The data are compared by content instead."""
+BINDING = "data.validation_share", "forecast.validation_samples"
+"""Among those, the ones that choose the best checkpoint."""
+
+
+@dataclass(frozen=True)
+class Description:
+    """run.json."""
+
+    config: Config
+    data: dict[str, str]
+    layout: Layout
+    encoding: dict[str, Any]
+    history_rows: int
+    versions: dict[str, str]
+    format: int = FORMAT
+
+
+def library_versions() -> dict[str, str]:
+    return {name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)}
+
+
+def fingerprint(table: pd.DataFrame) -> dict[str, str]:
+    content = table.index.as_unit("ns").to_numpy().tobytes() + table.fillna(float("inf")).to_numpy(float).tobytes()
+    return {
+        "series": ", ".join(table.columns),
+        "dates": f"{len(table)} rows from {moment(table.index[0])} to {moment(table.index[-1])}",
+        "checksum": hashlib.sha256(content).hexdigest()[:16],
+    }
+
+
+def differences(stored: Description, config: Config, data: dict[str, str], history_rows: int) -> list[str]:
+    """Why a stored run cannot be continued under these settings."""
+    found = []
+    for section, old in dataclasses.asdict(stored.config).items():
+        for field, new in vars(getattr(config, section)).items():
+            name = f"{section}.{field}"
+            free = name.startswith(FREE_TO_CHANGE) and name not in BINDING
+            if old[field] != new and (not free or (name == "train.steps" and new < old[field])):
+                found.append(f"{name} is {old[field]} there and {new} here")
+    for part, new in data.items():
+        if stored.data[part] != new:
+            old, new = (listed(text.split(", "), 12) for text in (stored.data[part], new))
+            return [*found, f"the data differ in their {part}: {old} there and {new} here"]
+    if stored.history_rows != history_rows:
+        found.append(f"the test span starts after row {stored.history_rows} there and {history_rows} here")
+    return found
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def forecasts(self) -> Path:
+        return self.path / "forecasts.npz"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """For a trainer. Refuses a folder that holds anything but a run, or that another trainer has."""
+        require(self.path.is_dir() or not self.path.exists(), f"{self.path} is a file. Give another --workdir.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        require(
+            self.exists() or not any(self.path.glob("[!.]*")),
+            f"{self.path} holds files but no run, and is left alone. Give another --workdir.",
+        )
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise UserError(f"Another process is training in {self.path}. Wait, or give another --workdir.") from None
+        with lock:
+            yield
+
+    def exists(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        try:
+            yield self.path / name
+        except (OSError, ValueError, KeyError) as error:
+            cause = str(error).partition("\n")[0]
+            raise UserError(f"{self.path / name} is missing or damaged ({cause}). Restore it from a copy.") from error
+
+    def description(self) -> Description:
+        require(self.exists(), f"{self.path} is not a run folder: it has no run.json.")
+        with self.reading("run.json") as path:
+            stored = json.loads(path.read_bytes())
+            require(
+                stored["format"] <= FORMAT,
+                f"{self.path} has run format {stored['format']}, and this version reads up to {FORMAT}. Upgrade srvp-jax.",
+            )
+            return TypeAdapter(Description).validate_python(stored)
+
+    def table(self) -> pd.DataFrame:
+        with self.reading("data.parquet") as path:
+            return pd.read_parquet(path)
+
+    def describe(self, description: Description, table: pd.DataFrame) -> None:
+        with replacing(self.path / "run.json") as scratch:
+            scratch.write_bytes(TypeAdapter(Description).dump_json(description, indent=1))
+        with replacing(self.path / "data.parquet") as scratch:
+            table.to_parquet(scratch)
+
+    def steps(self) -> list[int]:
+        """Those of the whole checkpoints."""
+        return sorted(int(path.name) for path in self.checkpoints.glob("*") if path.name.isdigit())
+
+    def metrics(self) -> list[dict[str, float]]:
+        """A last line that was cut short is left out."""
+        with self.reading("metrics.jsonl") as path:
+            return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+    def log(self, line: dict[str, float]) -> None:
+        with (self.path / "metrics.jsonl").open("a") as file:
+            file.write(json.dumps(line) + "\n")
+
+    def rewind(self, step: int) -> None:
+        """Drop what an interrupted run wrote after its checkpoint at `step`."""
+        kept = [line for line in self.metrics() if line["step"] <= step]
+        with replacing(self.path / "metrics.jsonl") as scratch:
+            scratch.write_text("".join(json.dumps(line) + "\n" for line in kept))
+        for path in self.checkpoints.glob("*.*"):
+            shutil.rmtree(path, ignore_errors=True)
+
+    def best_step(self) -> int:
+        """The checkpoint with the lowest validation loss, or else the latest."""
+        steps = self.steps()
+        require(steps, f"{self.path} has no checkpoint yet. Train it first.")
+        losses = {line["step"]: line["validation_ql"] for line in self.metrics() if "validation_ql" in line}
+        return min(reversed(steps), key=lambda step: losses.get(step, float("inf")))
+
+    def prune(self, total_steps: int) -> None:
+        """Keep the latest checkpoint, the best, and the one nearest to each fifth of the run."""
+        steps = self.steps()
+        spread = {min(steps, key=lambda step: abs(5 * step - fifth * total_steps)) for fifth in range(1, 6)}
+        for step in set(steps) - spread - {steps[-1], self.best_step()}:
+            shutil.rmtree((self.checkpoints / str(step)).rename(self.checkpoints / f"{step}.old"))

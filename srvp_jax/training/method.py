@@ -1,0 +1,23 @@
+"""A config as a Method, for backtests."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_pipeline.panel import Panel
+from srvp_jax.config import Config
+from srvp_jax.training.folder import fingerprint
+from srvp_jax.training.run import Run
+from srvp_jax.training.train import train_on
+
+
+@dataclass(frozen=True)
+class VideoMethod:
+    config: Config
+    folder: Path
+
+    def fit(self, history: Panel) -> Run:
+        """Trains in a folder that is named for the config and the history, so a second call finds the work done."""
+        key = hashlib.sha256(repr((self.config, fingerprint(history.table))).encode()).hexdigest()[:12]
+        workdir = Path(self.folder) / f"{history.dates[-1].date()}-{key}"
+        return train_on(Panel(history.table, self.config.task), len(history), self.config, workdir) or Run(workdir)
