@@ -38,7 +38,7 @@ def future_dates(dates: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
         future = _months_ahead(recent, months, n)
     elif spacing > DAY:
         # Weekly rows move back a day for a holiday, so count from their usual weekday.
-        shift = (_commonest(recent.weekday) - last.weekday() + 3) % 7 - 3 if spacing.days % 7 == 0 else 0
+        shift = (_commonest(recent.day_of_week) - last.weekday() + 3) % 7 - 3 if spacing.days % 7 == 0 else 0
         future = pd.date_range(last + shift * DAY + spacing, periods=n, freq=spacing)
     elif spacing < DAY and (recent[1:] - recent[:-1]).max() == spacing:
         future = pd.date_range(last + spacing, periods=n, freq=spacing)
@@ -84,7 +84,7 @@ def _months_ahead(dates: pd.DatetimeIndex, months: int, n: int) -> pd.DatetimeIn
     if dates.is_month_end.all():
         day = 31
     starts = [dates[-1].replace(day=1) + pd.DateOffset(months=months * step) for step in range(1, n + 1)]
-    if dates.day.nunique() > 1 and dates.weekday.max() < 5 and not 4 < day < 26:
+    if dates.day.nunique() > 1 and dates.day_of_week.max() < 5 and not 4 < day < 26:
         roll = pd.offsets.BMonthBegin(0) if day < 15 else pd.offsets.BMonthEnd(0)
         return pd.DatetimeIndex([start + roll for start in starts])
     return pd.DatetimeIndex([start + pd.DateOffset(day=day) for start in starts])
@@ -97,7 +97,7 @@ def _usual(values: pd.Index) -> pd.Index:
 
 
 def _weekdays(days: pd.DatetimeIndex) -> pd.Index:
-    return _usual(days.weekday)
+    return _usual(days.day_of_week)
 
 
 def _times_of_day(dates: pd.DatetimeIndex, spacing: pd.Timedelta) -> pd.TimedeltaIndex:
@@ -108,7 +108,7 @@ def _times_of_day(dates: pd.DatetimeIndex, spacing: pd.Timedelta) -> pd.Timedelt
 def _open_days(days: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
     """At least `n` days with rows, from the last of `days` on."""
     ahead = pd.date_range(days[-1], periods=8 * n + 14)
-    ahead = ahead[ahead.weekday.isin(_weekdays(days))]
+    ahead = ahead[ahead.day_of_week.isin(_weekdays(days))]
     holidays = _ExchangeHolidays().holidays(days[0], ahead[-1])
     past = holidays[holidays <= days[-1]]
     # Other exchanges share up to four of the ten, so nearly all must have been kept.

@@ -39,7 +39,8 @@ def _in_span(table: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
     """The rows between the config's dates that hold a value, and the series that have one there."""
     rows = table.dropna(how="all")
     require(len(rows), "The data hold no values.")
-    span = rows.loc[config.start and str(config.start) : config.end and str(config.end)]
+    days = rows.index.to_numpy("datetime64[D]")
+    span = rows[(days >= np.datetime64(config.start or days[0])) & (days <= np.datetime64(config.end or days[-1]))]
     require(
         len(span),
         f"No rows lie between --data.start and --data.end: the data run from {moment(rows.index[0])} to "
@@ -58,7 +59,7 @@ def _without(table: pd.DataFrame, dropped: pd.Series, reason: str) -> pd.DataFra
 
 def _without_idle_weekends(table: pd.DataFrame) -> pd.DataFrame:
     """Keeps a Saturday or Sunday only if each series has so far had a value on at least half of them."""
-    weekend = table.index.weekday >= 5
+    weekend = table.index.day_of_week >= 5
     if not weekend.any():
         return table
     seen = table.notna()
@@ -104,7 +105,7 @@ def _tell_gaps(table: pd.DataFrame) -> None:
     if gaps.any():
         counts = listed(f"{name} ({count:,})" for name, count in gaps[gaps > 0].items())
         log.info(f"Gaps, in which methods see the last value and nothing is scored: {counts}.")
-    if ended := [name for name in table.columns[table.iloc[-GRACE:].isna().all()]]:
+    if ended := list(table.columns[table.iloc[-GRACE:].isna().all()]):
         ends = listed(f"{name} ({moment(table[name].last_valid_index())})" for name in ended)
         log.warning(f"These series end early: {ends}. Leave them out with --data.tickers, or stop with --data.end.")
 

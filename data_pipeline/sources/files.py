@@ -7,9 +7,11 @@ import itertools
 import warnings
 import zipfile
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from data_pipeline.errors import UserError, require
@@ -117,7 +119,18 @@ def _read_text(path: Path, config: DataConfig, notes: Notes) -> tuple[pd.DataFra
         na_values=[""],
         skipinitialspace=True,
     )
+    if cells.iloc[:, -1].isna().any():  # pandas pads short rows without a word
+        text.seek(0)
+        _tell_short_rows(csv.reader(text, delimiter=separator, skipinitialspace=True), header, notes)
     return _under(header, cells), separator
+
+
+def _tell_short_rows(rows: Iterable[list[str]], header: _Header, notes: Notes) -> None:
+    """Some programs leave out a row's last empty cells. But a cell lost further left moves values to other series."""
+    width = np.flatnonzero(header.columns.get_level_values(-1) != "").max() + 1
+    short = [i + 1 for i, row in enumerate(rows) if i >= header.first_row and len(row) < width and _dated_rows([row])]
+    if short:
+        notes.append(f"These lines have too few cells, and the last ones were taken to be empty: {listed(short)}.")
 
 
 def _under(header: _Header, cells: pd.DataFrame) -> pd.DataFrame:
@@ -151,9 +164,9 @@ def _find_header(rows: Rows, config: DataConfig, notes: Notes) -> _Header:
     if not headers:
         notes.append("There is no header, so the columns are named by their numbers.")
         return _Header(pd.Index(["date" if i == column else f"column {i + 1}" for i in range(width)]), first_row)
-    if len(headers) > 1 and _has_two_levels(headers[-2:], column):
+    if len(headers) > 1 and _has_two_levels(headers[-2], headers[-1], column):
         upper, lower = headers[-2:]
-        upper = list(itertools.accumulate(upper, lambda last, cell: cell or last))  # merged cells
+        upper = pd.Series([cell or None for cell in upper]).ffill().fillna("").tolist()  # merged cells
         upper[column] = lower[column] = "date"
         return _Header(pd.MultiIndex.from_arrays([upper, lower]), first_row)
     header = next((row for row in reversed(headers) if _names_dates(row[column])), headers[-1])
@@ -181,7 +194,8 @@ def _first_date(rows: dict[int, list[str]]) -> tuple[int, int]:
     raise UserError(NO_DATES)
 
 
-def _has_two_levels(rows: Rows, column: int) -> bool:
-    """Whether one row holds fields and the other tickers, as yfinance saves them."""
-    has_prices = any(names.key_of(cell) in names.ADJUSTED + names.CLOSES for row in rows for cell in row)
-    return has_prices and names.key_of(rows[1][column]) in ("", "price", "symbols", *names.IDS)
+def _has_two_levels(upper: list[str], lower: list[str], column: int) -> bool:
+    """Whether one row holds fields and the other tickers, as yfinance saves them, rather than a title or units."""
+    has_prices = any(names.key_of(cell) in names.ADJUSTED + names.CLOSES for cell in upper + lower)
+    all_named = all(any(map(str.isalnum, cell)) for cell in lower[:column] + lower[column + 1 :])
+    return has_prices and all_named and names.key_of(lower[column]) in ("", "price", "symbols", *names.IDS)

@@ -3,17 +3,37 @@
 import re
 import unicodedata
 
-DATES = ("date", "ds", "datetime", "timestamp", "tradedate", "observationdate", "datum", "data", "fecha")
+DATES: tuple[str, ...] = (
+    "date",
+    "ds",
+    "datetime",
+    "timestamp",
+    "tradedate",
+    "observationdate",
+    "datum",
+    "data",
+    "fecha",
+)
 DATES += ("time", "opentime", "day", "week", "month", "quarter", "period", "year")
 IDS = ("uniqueid", "ticker", "symbol", "tic", "itemid", "seriesid", "series", "permno", "code", "id", "name")
 COUNTERS = ("", "unnamed", "index", "level", "id", "no", "nr", "row")
 
 ADJUSTED = ("adjclose", "adjustedclose", "adjusted", "closeadj", "closeadjusted", "adjustedcloseprice", "adjprice")
-CLOSES = ("close", "closelast", "closeprice", "closingprice", "pxlast")
+CLOSES: tuple[str, ...] = ("close", "closelast", "closeprice", "closingprice", "pxlast")
 CLOSES += ("schlusskurs", "schluss", "zamkniecie", "cloture", "cierre", "chiusura", "fechamento")
 # These are also tickers, or names of series in their own right.
 MAYBE_PRICES = ("price", "last", "lastprice", "nav", "value")
-OTHER_FIELDS = ("open", "high", "low", "volume", "vol", "change", "dividends", "stocksplits", "openint")
+OTHER_FIELDS: tuple[str, ...] = (
+    "open",
+    "high",
+    "low",
+    "volume",
+    "vol",
+    "change",
+    "dividends",
+    "stocksplits",
+    "openint",
+)
 OTHER_FIELDS += ("openprice", "highprice", "lowprice", "pxopen", "pxhigh", "pxlow", "pxvolume", "marketcap")
 OTHER_FIELDS += ("volumen", "wolumen", "totalvolume", "capitalgains")
 PRICES = ADJUSTED + CLOSES + MAYBE_PRICES

@@ -1,5 +1,6 @@
 """From a sheet of cells, wide or long, to a column of numbers for each series."""
 
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,7 @@ def series_of(sheet: Sheet, config: DataConfig, notes: Notes) -> pd.DataFrame:
     # Dates and names may be in the index; plain row numbers are neither.
     if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index(allow_duplicates=True)
-    frame = frame.rename(columns=lambda name: unescape(str(name).strip()))
+    frame = frame.rename(columns=lambda name: unescape(unicodedata.normalize("NFC", str(name)).strip()))
     require(len(frame), "There are no rows of data.")
     frame, offsets = _index_by_dates(frame, config, notes)
     frame, ids = _take_ids(frame, config)
@@ -63,7 +64,7 @@ def merge_repeats(table: pd.DataFrame) -> pd.DataFrame:
         row, column = clashes[0]
         raise UserError(
             f"{table.columns[column]} has two different values on {moment(low.index[row])}: {low.iat[row, column]} "
-            f"and {high.iat[row, column]}. Remove the duplicate, or tell the series apart in a column named ticker."
+            f"and {high.iat[row, column]}. Remove one, or tell the series apart in a column named ticker."
         )
     return low
 
@@ -162,7 +163,9 @@ def _long(frame: pd.DataFrame, ids: pd.Index, sheet: Sheet, config: DataConfig, 
     column = price_column(frame, config, notes, long=True)
     values = as_numbers(frame[[column]], config.decimal, sheet.semicolons)
     require(values.shape[1], f"The column {column!r} does not hold numbers.")
-    codes, series = pd.factorize(ids)
+    codes, spellings = pd.factorize(ids)
+    merged, series = pd.factorize(spellings.str.normalize("NFC"))
+    codes = merged[codes]
     wanted = {ticker.casefold() for ticker in config.tickers}
     kept = {code: unescape(name) for code, name in enumerate(series)}
     kept = {code: name for code, name in kept.items() if name.casefold() in wanted} or kept

@@ -21,8 +21,8 @@ DATE = re.compile(rf"'?({_WEEKDAY})?({_DAYS})((t|,? +){_CLOCK}{_ZONE})?", re.IGN
 TIME = re.compile(_CLOCK + _ZONE, re.IGNORECASE)
 
 # Every separator is a hyphen by the time these are tried.
-_FORMATS = ("%Y-%m-%d", "%Y-%m", "%m-%Y", "%d-%b-%Y", "%b-%d-%Y", "%Y-%b-%d", "%d-%b-%y", "%b-%d-%y", "%b-%Y", "%Y-%b")
-_FORMATS += ("%b-%y", "%Y")
+_DAY_FORMATS = ("%Y-%m-%d", "%d-%b-%Y", "%b-%d-%Y", "%Y-%b-%d", "%d-%b-%y", "%b-%d-%y")
+_FORMATS = (*_DAY_FORMATS, "%Y-%m", "%m-%Y", "%b-%Y", "%Y-%b", "%b-%y", "%Y")
 _ORDERS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
 _SPELLINGS = (
     (f"^'|{_WEEKDAY}", ""),
@@ -71,10 +71,10 @@ def as_dates(column: pd.Series, order: str) -> tuple[pd.DatetimeIndex, np.ndarra
 
 
 def _time_and_offset(clock: str) -> tuple[pd.Timedelta, float]:
-    time, offset = re.fullmatch(r"(.*?[\dm]) ?[a-z]*? ?([+-][\d:]+)?", clock).groups("")  # type: ignore[union-attr]
-    if time.startswith("24:00"):
-        return pd.Timedelta(days=1), float(offset[:3] or 0)
-    return pd.to_datetime(f"2000-01-01 {time}", errors="coerce") - pd.Timestamp("2000-01-01"), float(offset[:3] or 0)
+    pattern = r"(\d+):(\d+)(?::([\d.]+))? ?([ap]m)?[a-z ]*([+-]\d\d)?"
+    hours, minutes, seconds, half, offset = re.findall(pattern, clock)[0]
+    hour = int(hours) % 12 + 12 * (half == "pm") if half else int(hours)
+    return pd.Timedelta(hours=hour, minutes=int(minutes), seconds=float(seconds or 0)), float(offset or 0)
 
 
 def _parse_days(written: pd.Series, order: str) -> pd.DatetimeIndex:

@@ -1,5 +1,6 @@
 """`srvp data`: print a source as it was read."""
 
+import contextlib
 import dataclasses
 import logging
 import sys
@@ -26,7 +27,8 @@ def show(source: tyro.conf.Positional[str], data: DataConfig = DataConfig()) -> 
     table = load_table(dataclasses.replace(data, source=source))
     first, last = moment(table.index[0]), moment(table.index[-1])
     log.info(f"{table.shape[1]:,} series, {counted(len(table), 'row')}, {first} to {last}.")
-    write_csv(table, sys.stdout, index=True)
+    with contextlib.suppress(BrokenPipeError):  # as when piped to `head`
+        write_csv(table, sys.stdout, index=True)
 
 
 def main(args: Sequence[str]) -> None:

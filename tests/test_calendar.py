@@ -1,0 +1,129 @@
+import logging
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from made_up import random_prices
+
+from data_pipeline.dates import future_dates, season_of
+from data_pipeline.errors import UserError
+from data_pipeline.settings import DataConfig, TaskConfig
+from data_pipeline.sources import as_table
+
+
+@pytest.fixture(autouse=True)
+def all_messages(caplog):
+    caplog.set_level(logging.INFO, "data_pipeline")
+
+
+def every_day(rows, series):
+    return random_prices(rows, series).set_axis(pd.date_range("2021-01-04", periods=rows))
+
+
+def test_a_late_series_is_named_and_can_be_dropped(caplog):
+    prices = random_prices(100)
+    prices.iloc[:80, 2] = np.nan
+    assert as_table(prices).index[0] == prices.index[80]
+    assert "most of the history: the first 80 of 100 rows" in caplog.text
+    assert "C (2010-04-26)" in caplog.text
+    assert as_table(prices, DataConfig(late="drop")).shape == (100, 2)
+
+
+def test_holidays_and_early_ends_stay_empty(caplog):
+    prices = random_prices(100)
+    prices.iloc[10, 0] = prices.iloc[11, 1] = prices.iloc[60:, 2] = np.nan
+    np.testing.assert_array_equal(as_table(prices), prices)
+    assert "end early: C (2010-03-26)" in caplog.text
+
+
+def test_series_that_never_overlap_are_refused():
+    prices = random_prices(100, 2)
+    prices.iloc[40:, 0] = prices.iloc[:50, 1] = np.nan
+    with pytest.raises(UserError, match="share no dates: A"):
+        as_table(prices)
+
+
+def test_weekends_are_kept_only_if_every_series_has_them():
+    prices = every_day(70, 3)
+    prices.iloc[12, 0] = np.nan
+    assert len(as_table(prices)) == 70
+    weekend = prices.index.day_of_week >= 5
+    prices.loc[weekend & (prices.index != "2021-01-24"), "C"] = np.nan  # a stock, with one stray print
+    np.testing.assert_array_equal(as_table(prices), prices[~weekend])
+
+
+@given(seed=st.integers(0, 999), gaps=st.sampled_from([0.02, 0.3]), cut=st.integers(40, 79))
+def test_later_rows_never_change_earlier_ones(seed, gaps, cut):
+    rng, prices = np.random.default_rng(seed), every_day(80, 5)
+    prices = prices.mask(rng.random(prices.shape) < gaps)
+    prices.iloc[: rng.integers(20), 0] = prices.iloc[rng.integers(40, 80) :, 1] = np.nan
+    prices.loc[(prices.index.day_of_week >= 5) & (np.arange(80) < rng.integers(80)), "C"] = np.nan
+    table = as_table(prices)
+    pd.testing.assert_frame_equal(as_table(prices[:cut]), table[: prices.index[cut - 1]])
+    assert table.iloc[0].notna().all()
+    np.testing.assert_array_equal(table.iloc[0], prices.ffill().loc[table.index[0]])
+    np.testing.assert_array_equal(table[1:], prices.loc[table.index[1:]])
+
+
+def test_a_split_and_a_hole_are_named(caplog):
+    prices = random_prices(100)
+    prices.iloc[50:, 1] /= 4
+    as_table(prices.drop(prices.index[70:90]))
+    assert "unadjusted splits, and are kept as they are: B on 2010-03-15 (x0.25)" in caplog.text
+    assert "jump from 2010-04-09 to 2010-05-10" in caplog.text
+
+
+MARKET_HOURS = pd.DatetimeIndex(
+    [day + pd.Timedelta(hours=h) for day in pd.bdate_range("2021-03-01", periods=20) for h in range(10, 17)]
+)
+
+
+@pytest.mark.parametrize(
+    ("dates", "season"),
+    [
+        (pd.date_range("2019-11-15", periods=140, freq=freq), season)
+        for freq, season in {
+            "B": 5,
+            "D": 7,
+            "h": 24,
+            "15min": 96,
+            "W-FRI": 52,
+            "2W": 1,
+            "4W": 1,
+            "MS": 12,
+            "ME": 12,
+            "BME": 12,
+            "BMS": 12,
+            "QS": 4,
+            "QE": 4,
+            "YS": 1,
+        }.items()
+    ]
+    + [(MARKET_HOURS, 7)],
+)
+def test_a_regular_calendar_is_continued(dates, season):
+    assert list(future_dates(dates[:-24], 24)) == list(dates[-24:])
+    assert season_of(dates, TaskConfig()) == season
+    assert season_of(dates, TaskConfig(season=3)) == 3
+
+
+def test_exchange_holidays_are_skipped_where_the_history_skips_them():
+    closed = [
+        "2022-11-24",
+        "2022-12-26",
+        "2023-01-02",
+        "2023-01-16",
+        "2023-02-20",
+        "2023-04-07",
+        "2023-05-29",
+        "2023-06-19",
+    ]
+    days = pd.bdate_range("2022-10-03", "2023-06-30").difference(pd.to_datetime(closed))
+    assert list(future_dates(days[:50], len(days) - 50)) == list(days[50:])
+
+
+def test_the_real_calendar_of_2019(shared):
+    days = pd.read_csv(shared / "data/paper_close.csv", index_col=0, parse_dates=True).index
+    assert list(future_dates(days[:-252], 252)) == list(days[-252:])

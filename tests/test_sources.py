@@ -1,0 +1,302 @@
+"""Files of the kinds that vendors and spreadsheets save, each made here from known prices."""
+
+import datetime
+import gzip
+import io
+import logging
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from made_up import random_prices
+
+from data_pipeline.errors import UserError
+from data_pipeline.settings import DataConfig, TaskConfig
+from data_pipeline.sources import as_table, limits, load_panel, load_table
+from data_pipeline.spreadsheet import write_csv
+from srvp_jax.commands import data as data_command
+
+PRICES = (20 * random_prices(40, 3)).round(2)
+LONG = PRICES.reset_index().melt("date", var_name="ticker", value_name="close")
+
+
+def bars(close):
+    spread = np.random.default_rng(0).uniform(0.001, 0.02, (3, len(close)))
+    high, low = close * (1 + spread[0]), close * (1 - spread[1])
+    fields = {"Open": low + (high - low) * spread[2] * 50, "High": high, "Low": low, "Close": close}
+    return pd.DataFrame(fields).round(2).assign(Volume=np.arange(len(close)) * 1000 + 5_000_000)
+
+
+BARS = bars(PRICES["A"])
+YFINANCE = pd.concat({name: bars(PRICES[name]) for name in PRICES}, axis=1, names=["Ticker", "Price"])
+
+
+def assert_same(table, expected):
+    assert list(table.columns) == list(expected.columns)
+    assert list(table.index) == list(expected.index)
+    np.testing.assert_array_equal(table.to_numpy(), expected.to_numpy())
+    assert (table.index.name, table.index.tz, set(table.dtypes)) == ("date", None, {np.dtype(float)})
+
+
+@pytest.fixture
+def read(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "data_pipeline")
+
+    def read(content, name="A.csv", **settings):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_table(DataConfig(source=str(tmp_path / name), **settings))
+
+    return read
+
+
+def test_a_clean_file_is_read_exactly_and_quietly(read, caplog):
+    prices = random_prices(50, 9).set_axis(["LOW", "ON", "ALL", "KEY", "NA", "OPEN", "=1+1", "NAV", "ID"], axis=1)
+    assert_same(read(prices.to_csv()), prices)
+    assert not caplog.text
+
+
+SAME_PANEL = {
+    "semicolons": PRICES.to_csv(sep=";", decimal=","),
+    "tabs": PRICES.to_csv(sep="\t"),
+    "windows": "\ufeff" + PRICES.to_csv(lineterminator="\r\n"),
+    "newest first": PRICES[::-1].to_csv(),
+    "title and footer": 'Prices\n2024-01-05\n\nSource,"a bank"\n' + PRICES.to_csv() + "\nTotal,1,2,3\n(c) 2024 Bank\n",
+    "blank rows": PRICES.to_csv().replace("\n2010-01-11", "\n,,,\n\n2010-01-11"),
+    "two exports joined": PRICES[:25].to_csv() + PRICES[20:].to_csv(),
+    "a row of units": PRICES.to_csv().replace("\n", "\n,USD,USD,USD\n", 1),
+    "row numbers": PRICES.reset_index().to_csv(),
+    "dates last": PRICES.assign(when=PRICES.index).to_csv(index=False),
+    "a column of words": PRICES.assign(currency="USD").to_csv(),
+    "dollars and thousands": PRICES.map("${:,.2f}".format).to_csv(),
+    "spaces in thousands": PRICES.map(lambda x: f"{x:,.2f} €".replace(",", "\u00a0").replace(".", ",")).to_csv(sep=";"),
+    "spreadsheet serials": PRICES.set_axis((PRICES.index - pd.Timestamp("1899-12-30")).days).to_csv(),
+    "epoch seconds": PRICES.set_axis(PRICES.index.as_unit("s").astype(int)).to_csv(),
+    "long": LONG.to_csv(index=False),
+    "long, with more fields": LONG.assign(open=1.5, sector="x").to_csv(),
+    "long, in another language": LONG.set_axis(["Tag", "Aktie", "Wert"], axis=1).to_csv(index=False),
+    "yfinance": YFINANCE.swaplevel(axis=1).to_csv(),
+    "yfinance by ticker": YFINANCE.to_csv(),
+    "field in each name": YFINANCE.set_axis([".".join(pair) for pair in YFINANCE], axis=1).to_csv(),
+} | {
+    spelling: PRICES.to_csv(date_format=spelling)
+    for spelling in [
+        "%m/%d/%Y",
+        "%d.%m.%Y",
+        "%d/%m/%y",
+        "%Y%m%d",
+        "%d-%b-%y",
+        "%B %d, %Y",
+        "%a %d %b %Y",
+        "%Y-%m-%dT16:00:00Z",
+    ]
+}
+
+
+@pytest.mark.parametrize("kind", SAME_PANEL)
+def test_saved_forms_give_the_same_panel(read, kind):
+    assert_same(read(SAME_PANEL[kind]), PRICES)
+
+
+def test_excel_parquet_gzip_and_other_encodings(read, tmp_path):
+    with pd.ExcelWriter(book := io.BytesIO()) as writer:
+        pd.DataFrame(["About these prices"]).to_excel(writer, sheet_name="notes")
+        PRICES.to_excel(writer, sheet_name="prices", startrow=2, startcol=1)
+    assert_same(read(book.getvalue(), "a.xlsx"), PRICES)
+    assert_same(read(PRICES.to_parquet(), "a.parquet"), PRICES)
+    assert_same(read(LONG.to_parquet(), "a.parquet"), PRICES)
+    assert_same(read(gzip.compress(PRICES.to_csv().encode()), "a.csv.gz"), PRICES)
+    assert_same(read(PRICES.to_csv().encode("utf-16"), encoding="utf-16"), PRICES)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        PRICES,
+        PRICES.tz_localize("Asia/Tokyo"),
+        PRICES.to_period("D"),
+        PRICES.reset_index(),
+        LONG.set_axis(["ds", "unique_id", "y"], axis=1).assign(price=3.0),
+        LONG.set_index(["ticker", "date"]),
+        YFINANCE,
+    ],
+)
+def test_dataframes(frame):
+    assert_same(as_table(frame), PRICES)
+
+
+def test_long_tables_keep_names_that_look_like_gaps_or_numbers(read):
+    table = read(LONG.replace({"A": "NA", "B": "0700", "C": "7203"}).to_csv(index=False))
+    assert list(table) == ["NA", "0700", "7203"]
+
+
+def test_a_folder_names_series_after_its_files(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "data_pipeline")
+    for name in PRICES:
+        bars(PRICES[name]).to_csv(tmp_path / f"{name}.csv")
+    (tmp_path / "README.md").write_text("notes")
+    assert_same(load_table(DataConfig(str(tmp_path))), PRICES)
+    assert caplog.text.count("Read the column 'Close'") == 1
+    assert_same(load_table(DataConfig(str(tmp_path), tickers=("c", "A"))), PRICES[["C", "A"]])
+
+
+def test_the_price_is_the_adjusted_close_unless_another_is_named(read):
+    text = BARS.assign(**{"Adj Close": PRICES["B"]}).to_csv()
+    assert read(text)["A"].tolist() == PRICES["B"].tolist()
+    assert read(text, column="close")["A"].tolist() == PRICES["A"].tolist()
+
+
+FOREIGN = BARS.set_axis(["Avaus", "Ylin", "Alin", "Päätös", "Vaihto"], axis=1)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "settings", "first_row"),
+    [
+        (FOREIGN.to_csv(), "--data.column", {"column": "Päätös"}, [PRICES.iat[0, 0]]),
+        (BARS.to_csv(header=False), "--data.column", {"column": "column 5"}, [PRICES.iat[0, 0]]),
+        ("date,Close,SPY\n2020-01-02,1,2\n2020-01-03,3,4", "--data.wide", {"wide": True}, [1, 2]),
+        ("date,A\n01/02/2020,1\n02/02/2020,2", "--data.date_order dmy", {"date_order": "dmy"}, [1]),
+        ("date,A\n20/01/13,1\n20/01/14,2", "--data.date_order ymd", {"date_order": "ymd"}, [1]),
+        ('date,A\n2020-01-02,"1,234"\n2020-01-03,"1,250"', "--data.decimal", {"decimal": "comma"}, [1.234]),
+        ("date;A\n2020-01-02;1.234\n2020-01-03;1.250", "--data.decimal", {"decimal": "comma"}, [1234]),
+        ("date,Nestlé\n2020-01-02,1\n".encode("cp1252"), "--data.encoding", {"encoding": "cp1252"}, [1]),
+    ],
+)
+def test_an_ambiguous_file_is_refused_with_the_flag_that_settles_it(read, content, message, settings, first_row):
+    with pytest.raises(UserError, match=message):
+        read(content)
+    assert read(content, **settings).iloc[0].tolist() == first_row
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("date,A\n", "no rows"),
+        ("A,B\n1,2\n3,4\n", "no column of dates"),
+        ("date,A\n2020-01-02,1\n2020-01-02,2\n", "A has two different values on 2020-01-02"),
+        ("date,A,A\n2020-01-02,1,2\n", "A has two different values"),
+        ("date,ticker,close\n2020-01-02,A,1\n2020-01-02,B,5\n2020-01-02,A,2\n", "A has two different values"),
+        ("date,A\n2020-01-02,1\n2020-01-03,1.5x\n2020-01-06,2\n", "A is '1.5x' on 2020-01-03"),
+        ("date,A\n2020-01-02,1\n2020-01-03,inf\n", "infinite"),
+        ("date,A\n2020-01-02,1\n2020-13-01,2\n2020-01-06,2\n", "2020-13-01"),
+        ("date,A\n2020-01-02,1\n,2\n2020-01-06,2\n", "no date"),
+        ("date,A\n13/01/2020,1\n01/14/2020,2\n", "does not fit"),
+        ("date,A\n2020-01-02,1,234.5\n2020-01-03,999\n", "no name"),
+        ("date,A,date,B\n2020-01-02,1,2020-01-03,2\n2020-01-03,1,2020-01-06,2\n", "different dates"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_the_cause(read, content, message):
+    with pytest.raises(UserError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz", "a.xls"])
+def test_a_file_that_is_not_what_its_name_says_is_refused(read, name):
+    with pytest.raises(UserError, match=name):
+        read(PRICES.to_csv(), name)
+
+
+@pytest.mark.parametrize("mark", ["", ".", "-", "null", "N/A", "#N/A", "NaN"])
+def test_marks_for_missing_values(read, mark):
+    table = read(f"date,A,B\n2020-01-02,1,2\n2020-01-03,{mark},3\n2020-01-06,{mark},{mark}\n")
+    np.testing.assert_array_equal(table, [[1, 2], [np.nan, 3]])
+
+
+def test_a_short_row_is_named(read, caplog):
+    read("date,A,B\n2020-01-02,1,2\n2020-01-03,3,\n2020-01-06,4\n")
+    assert "too few cells, and the last ones were taken to be empty: 4." in caplog.text
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Sydney"])
+def test_daylight_saving_never_shifts_a_date(read, zone):
+    daily = random_prices(250, 1)
+    assert_same(read(daily.tz_localize(zone).to_csv()), daily)
+    hours = pd.date_range("2020-03-01", "2020-11-30", freq="h", tz=zone)
+    table = read(pd.DataFrame({"A": np.arange(len(hours))}, hours).to_csv())
+    assert list(table.index) == list(hours.tz_localize(None).unique())
+
+
+@pytest.mark.parametrize(
+    ("rows", "dates"),
+    [
+        ("Month,A\n1949-01,1\n1949-02,2", ["1949-01-01", "1949-02-01"]),
+        ("Month,A\nJan-49,1\nFeb-49,2", ["1949-01-01", "1949-02-01"]),
+        ("Quarter,A\n2020Q1,1\n2020Q2,2", ["2020-01-01", "2020-04-01"]),
+        ("Year,A\n1999,1\n2000,2", ["1999-01-01", "2000-01-01"]),
+        ("Date,Time,A\n1/13/2020,11:00 AM,1\n1/13/2020,1:00 PM,2", ["2020-01-13 11:00", "2020-01-13 13:00"]),
+    ],
+)
+def test_rows_that_are_not_days(read, rows, dates):
+    assert list(read(rows).index) == list(pd.to_datetime(dates))
+
+
+def test_dates_cut_the_table_inclusively(read):
+    start, end = datetime.date(2010, 1, 5), datetime.date(2010, 1, 8)
+    assert_same(read(PRICES.to_csv(), start=start, end=end), PRICES[1:5])
+    with pytest.raises(UserError, match="the data run from 2010-01-04"):
+        read(PRICES.to_csv(), start=datetime.date(2020, 1, 1))
+
+
+def test_limits(read, monkeypatch):
+    many = pd.DataFrame(1.0, PRICES.index[:3], [f"S{i}" for i in range(1025)])
+    for content in many.to_csv(), many.stack().rename_axis(["date", "ticker"]).to_csv():
+        with pytest.raises(UserError, match="1,025 series, and the limit is 1,024"):
+            read(content)
+    assert list(read(many.to_csv(), tickers=("S7",))) == ["S7"]
+    for limit in "MAX_ROWS", "MAX_BYTES":
+        monkeypatch.setattr(limits, limit, 30)
+        with pytest.raises(UserError, match="dates of" if limit == "MAX_ROWS" else "MB"):
+            read(PRICES.to_csv())
+
+
+def test_the_sample_has_the_papers_dates():
+    panel = load_panel(DataConfig(source="sample"), TaskConfig())
+    assert panel.table.shape == (2394, 9)
+    assert [str(date.date()) for date in panel.dates[[0, -1]]] == ["2010-06-29", "2019-12-31"]
+    assert load_table(DataConfig(source="sample", end=datetime.date(2022, 1, 1))).index[-1].year == 2019
+
+
+def test_spreadsheets_get_text_not_formulas():
+    frame = pd.DataFrame({"=a": ["@b", "c"], "x": [-1.5, 2]}, pd.Index(["+d", "e"], name="series"))
+    write_csv(frame, out := io.StringIO(), index=True)
+    assert out.getvalue() == "series,'=a,x\n'+d,'@b,-1.5\ne,c,2.0\n"
+
+
+@given(
+    names=st.lists(
+        st.text("=+-@'\",;é1A ", min_size=1, max_size=5).map(str.strip).filter(bool),
+        min_size=3,
+        max_size=3,
+        unique=True,
+    ),
+    values=st.lists(st.floats(-1e12, 1e12), min_size=3, max_size=3),
+)
+def test_what_is_written_reads_back(tmp_path_factory, names, values):
+    table = PRICES[:4].set_axis(names, axis=1) / 7
+    table.iloc[1], table.iloc[2, 0] = values, np.nan
+    write_csv(table, path := tmp_path_factory.getbasetemp() / "written.csv", index=True)
+    assert_same(load_table(DataConfig(str(path))), table)
+
+
+def test_the_data_command_prints_the_panel(tmp_path, capsys):
+    BARS[::-1].to_csv(path := tmp_path / "A.csv", sep=";", decimal=",")
+    data_command.main([str(path), "--data.end", "2010-01-05"])
+    assert capsys.readouterr().out == f"date,A\n2010-01-04,{PRICES.iat[0, 0]}\n2010-01-05,{PRICES.iat[1, 0]}\n"
+
+
+def test_vendors_real_exports(shared):
+    for file in pd.read_csv(shared / "formats/expected.csv").itertuples():
+        table = load_table(DataConfig(str(shared / "formats" / file.file)))
+        assert table.shape == (file.rows, file.series), file.file
+        assert list(table.index[[0, -1]]) == [pd.Timestamp(file.first), pd.Timestamp(file.last)]
+        assert table.iloc[-1].sum() == pytest.approx(file.last_row_sum, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["paper_close", "sp500_panel", "ETTh1", "AirPassengers"])
+def test_real_panels_read_exactly(shared, name):
+    header, *rows = [line.split(",") for line in (shared / f"data/{name}.csv").read_text().splitlines()]
+    table = load_table(DataConfig(str(shared / f"data/{name}.csv")))
+    assert list(table) == header[1:]
+    assert table.to_numpy().tolist() == [[float(cell) for cell in row[1:]] for row in rows]
