@@ -1,0 +1,11 @@
+"""Video-DeepInsight: a pixel for each series, placed by t-SNE. At the paper's size.
+
+python train.py --config configs/deepinsight.py
+"""
+
+from srvp_jax.config import Config, load_config
+from srvp_jax.variants import deepinsight
+
+
+def get_config() -> Config:
+    return deepinsight(load_config("full"))

@@ -1,0 +1,11 @@
+"""Video-Ind: a model for each series, on frames of a single tile. At the size of quick.py.
+
+python train.py --config configs/quick_ind.py
+"""
+
+from srvp_jax.config import Config, load_config
+from srvp_jax.variants import independent
+
+
+def get_config() -> Config:
+    return independent(load_config("quick"))

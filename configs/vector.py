@@ -1,0 +1,11 @@
+"""Vector: no image; MLPs encode and decode the grey levels. At the paper's size.
+
+python train.py --config configs/vector.py
+"""
+
+from srvp_jax.config import Config, load_config
+from srvp_jax.variants import vector
+
+
+def get_config() -> Config:
+    return vector(load_config("full"))
