@@ -1,8 +1,11 @@
 """An evaluation as one HTML page that works offline."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
+import pandas as pd
 
 from data_pipeline.cache import replacing
 from srvp_jax.evaluation.results import Evaluation
@@ -26,7 +29,21 @@ PAGE = """<!doctype html>
 """
 
 
-def write_report(evaluation: Evaluation, path: Path) -> None:
+class Section(NamedTuple):
+    """A caller's own part of the page. The table's index is its first column, and floats get three decimals."""
+
+    title: str
+    sentences: Sequence[str] = ()
+    table: pd.DataFrame | None = None
+
+
+def write_report(
+    evaluation: Evaluation,
+    path: Path,
+    groups: Mapping[str, Sequence[str]] | None = None,
+    sections: Sequence[Section] = (),
+) -> None:
+    """`groups` names methods that are drawn as one, such as a variant's seeds. `sections` follow the ranked table."""
     template = jinja2.Template(PAGE, autoescape=True)
     page = template.render(evaluation=evaluation, table=ranked_table(evaluation), failures=failure_lines(evaluation))
     with replacing(path) as scratch:
