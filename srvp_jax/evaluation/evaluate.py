@@ -75,12 +75,14 @@ def evaluate(
     folds = folds_of(panel, origins, refit_every, window)
 
     made = {}
-    if refit_every:
+    if named and refit_every:
+        from srvp_jax.training.method import VideoMethod
+
         folder = Path(workdir or cache_folder("backtests"))
-        methods = {name: _Retrained(run, folder) for name, run in named.items()} | methods
+        methods = {name: VideoMethod(run.config, folder) for name, run in named.items()} | methods
     else:
         refuse_seen_dates(named, panel.dates[origins[0] + 1])
-        made = {name: run.forecast(Panel(panel.table, run.config.task), origins) for name, run in named.items()}
+        made = {name: run.forecast(panel, origins) for name, run in named.items()}
     made |= {
         name: concatenate([_try(name, method, fold) for fold in folds], axis=0) for name, method in methods.items()
     }
@@ -133,19 +135,6 @@ def _origins(
         f"The data run from {panel.dates[0].date()} to {panel.dates[-1].date()}.",
     )
     return origins
-
-
-@dataclasses.dataclass(frozen=True)
-class _Retrained:
-    """A run's config as a Method."""
-
-    run: "Run"
-    folder: Path
-
-    def fit(self, history: Panel) -> "Run":
-        from srvp_jax.training.method import VideoMethod
-
-        return VideoMethod(self.run.config, self.folder).fit(Panel(history.table, self.run.config.task))
 
 
 def _try(name: str, method: Method, fold: Fold) -> Forecast:
