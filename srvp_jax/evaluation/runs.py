@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -61,8 +61,8 @@ def read_like(run: "Run", data: DataConfig) -> DataConfig:
     """`data`, with the run's way of reading a source wherever it names none of its own. The run's end does not hold."""
     unset = DataConfig()
     own = {name: value for name, value in vars(data).items() if value != getattr(unset, name)}
-    spans = {"end": data.end, "test_start": data.test_start, "test_rows": data.test_rows}
-    return dataclasses.replace(run.config.data, **own | spans | {"source": data.source})
+    always: dict[str, Any] = {name: getattr(data, name) for name in ("source", "end", "test_start", "test_rows")}
+    return dataclasses.replace(run.config.data, **own | always)
 
 
 def first_unseen_row(runs: Mapping[str, "Run"], panel: Panel) -> int:
