@@ -13,6 +13,8 @@ COMMANDS = {
     "demo": "train, evaluate and report on the sample, offline",
     "train": "train a video model",
     "evaluate": "score runs and baselines, and write a report",
+    "forecast": "forecast the days after the last row",
+    "study": "train every variant over several seeds, and test the paper's claims",
     "data": "print a source as it was read: a clean wide CSV",
     "diagnose": "stationarity, autocorrelation and components of each series",
 }

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import tyro
@@ -10,6 +11,7 @@ from data_pipeline.errors import require
 from srvp_jax.config import Config, load_config
 
 T = TypeVar("T")
+C = TypeVar("C", bound=Config)
 
 
 def parse(schema: Callable[..., T], command: str, args: Sequence[str], **options: Any) -> T:
@@ -18,11 +20,18 @@ def parse(schema: Callable[..., T], command: str, args: Sequence[str], **options
     return tyro.cli(schema, prog=f"srvp {command}", args=args, use_underscores=True, **options)
 
 
-def take_config(args: Sequence[str]) -> tuple[str, Config, list[str]]:
-    """The name and content of `--config`, which gives the other flags their defaults, and those flags."""
+def parse_with_config(
+    schema: type[C], command: str, args: Sequence[str], defaults: Callable[[str], dict[str, Any]]
+) -> tuple[C, Config]:
+    """The flags of a command that takes `--config`, and that config with the dotted flags applied.
+
+    `defaults` gives those of the command's own flags that depend on the config's name.
+    """
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config")
     known, rest = parser.parse_known_args(args)
     require(known.config or {"-h", "--help"} & set(rest), "Give a config, as in --config configs/quick.py.")
     name = known.config or "full"
-    return name, load_config(name), rest
+    sections = vars(load_config(name))
+    flags = parse(schema, command, rest, default=schema(**sections, **defaults(Path(name).stem)))
+    return flags, Config(**{section: getattr(flags, section) for section in sections})

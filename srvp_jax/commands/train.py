@@ -1,11 +1,10 @@
 """`srvp train`: train a video model, or carry on with one."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from srvp_jax.commands.flags import parse, take_config
+from srvp_jax.commands.flags import parse_with_config
 from srvp_jax.commands.process import tune_process
 from srvp_jax.config import Config
 
@@ -21,9 +20,7 @@ class Flags(Config):
 
 
 def main(args: Sequence[str]) -> None:
-    name, config, rest = take_config(args)
-    flags = parse(Flags, "train", rest, default=Flags(**vars(config), workdir=Path("runs") / Path(name).stem))
-    config = Config(**{field.name: getattr(flags, field.name) for field in dataclasses.fields(Config)})
+    flags, config = parse_with_config(Flags, "train", args, lambda name: {"workdir": Path("runs") / name})
     tune_process()
 
     from data_pipeline.sources import load_panel

@@ -1,0 +1,70 @@
+"""The paper's study: every variant over several seeds, with equal budgets, scored beside the baselines."""
+
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import pandas as pd
+
+from data_pipeline.errors import UserError, require
+from data_pipeline.panel import Panel
+from data_pipeline.sources import as_table, load_table
+from data_pipeline.splits import first_test_row, split_history
+from srvp_jax.baselines import choose_baselines
+from srvp_jax.config import Config
+from srvp_jax.evaluation.claims import Claims
+from srvp_jax.evaluation.evaluate import evaluate
+from srvp_jax.training.workers import train_all
+from srvp_jax.variants import VARIANTS
+
+
+def study(
+    config: Config,
+    folder: str | Path,
+    seeds: int = 3,
+    data: pd.DataFrame | None = None,
+    baselines: str | Sequence[str] | None = None,
+    workers: int | None = None,
+    prepare: Callable[[], None] | None = None,
+) -> Claims:
+    """Train or resume `folder/runs/<variant>-<seed>`, with `config` as Video-Full, and score them on the test span.
+
+    `data` stands in for the config's source. `workers` and `prepare` are those of `train_all`.
+    """
+    require(seeds > 0, f"--seeds must be above zero, not {seeds}.")
+    require(workers is None or workers > 0, f"--workers must be above zero, not {workers}.")
+    require(
+        config.layout.kind == "grid" and config.model.shared and config.model.network == "vgg",
+        "This config is itself one of the variants. The study makes those from Video-Full's, such as quick or full.",
+    )
+    if baselines is None:
+        baselines = ["default", "arima", *(["prophet"] if find_spec("prophet") else [])]
+    choose_baselines(baselines, config.task)  # What would stop the evaluation is refused before the training.
+    panel = Panel(load_table(config.data) if data is None else as_table(data, config.data), config.task)
+    history_rows = _history_rows(panel, config)
+
+    numbers, runs = range(config.train.seed, config.train.seed + seeds), Path(folder) / "runs"
+    groups = {variant: [f"{variant}-{seed}" for seed in numbers] for variant in VARIANTS}
+    configs = {
+        runs / name: VARIANTS[variant](config.override(train={"seed": seed}))
+        for variant, names in groups.items()
+        for name, seed in zip(names, numbers, strict=True)
+    }
+    try:
+        train_all(panel, history_rows, configs, workers, prepare)
+    except UserError as error:
+        raise UserError(str(error).replace("--workdir", "--out")) from error
+    return Claims(evaluate(list(configs), baselines=baselines), groups)
+
+
+def _history_rows(panel: Panel, config: Config) -> int:
+    require(len(panel.series) > 1, "The study compares ways to arrange several series, and the data hold one.")
+    rows = first_test_row(panel.dates, config.data)
+    require(rows > 0, f"Too few rows: the data have {len(panel)}, and the test span takes them all.")
+    require(
+        len(panel) - rows >= config.task.horizon,
+        f"The study is scored on the test span, which holds {len(panel) - rows} rows, and a forecast needs "
+        f"{config.task.horizon}. Raise --data.test_rows, or give an earlier --data.test_start.",
+    )
+    split_history(panel.rows(0, rows), config.data.validation_share)
+    return rows
