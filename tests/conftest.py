@@ -19,3 +19,11 @@ def shared():
     if not os.environ.get("SRVP_TEST_DATA"):
         pytest.skip("SRVP_TEST_DATA is not set")
     return Path(os.environ["SRVP_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def smoke_run(tmp_path_factory, private_cache):
+    """The smoke preset on the sample, trained once. Copy its folder before changing anything in it."""
+    from srvp_jax import load_config, train
+
+    return train(load_config("smoke").override(data={"loader": "memory"}), tmp_path_factory.mktemp("runs") / "smoke")

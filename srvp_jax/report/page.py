@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ from matplotlib.figure import Figure
 from data_pipeline.cache import replacing
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#d9730d", "#8a8f98"
+INK = "#1d2330"
+HALF, WHOLE = 4.8, 9.6
+"""Widths of figures in inches. A page holds two halves side by side, and a phone one."""
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a series may be named $A$
@@ -47,11 +51,34 @@ def figure_style() -> Iterator[None]:
         yield
 
 
-def inline_image(figure: Figure, dpi: int = 110) -> str:
-    """The `src` of an `<img>` that holds the figure."""
+class Picture(Figure):
+    """A figure that Jupyter shows without pyplot, and that keeps our style wherever it is saved."""
+
+    def headline(self, text: str) -> None:
+        lines = textwrap.fill(text, int(11.5 * self.get_figwidth()), break_on_hyphens=False)
+        self.suptitle(lines, x=0.01, ha="left", fontsize=10, fontweight="bold", color=INK)
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with figure_style():
+            super().savefig(*args, **options)
+
+    def _repr_png_(self) -> bytes:
+        return as_png(self, 110)
+
+
+def as_png(figure: Figure, dpi: int) -> bytes:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=dpi)
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    return png.getvalue()
+
+
+def inline_png(png: bytes) -> str:
+    """The `src` of an `<img>`."""
+    return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
+def inline_image(figure: Figure, dpi: int = 110) -> str:
+    return inline_png(as_png(figure, dpi))
 
 
 def write_page(template: str, path: Path, **context: Any) -> None:
