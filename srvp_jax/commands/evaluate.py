@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import tyro
 
@@ -54,13 +54,11 @@ class Flags:
 def main(args: Sequence[str]) -> None:
     flags = parse(Flags, "evaluate", args)
     require(flags.data.source or flags.data == STORED, "The --data.* flags need a source: give --data too.")
-    require(flags.out.is_dir() or not flags.out.exists(), f"--out must be a folder, and {flags.out} is a file.")
+    require_folder(flags.out)
     if not (flags.refit_every and flags.runs):
         os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
-    from srvp_jax.console import console
     from srvp_jax.evaluation.evaluate import evaluate
-    from srvp_jax.report.html import write_report
 
     evaluation = evaluate(
         flags.runs,
@@ -75,10 +73,22 @@ def main(args: Sequence[str]) -> None:
         window=flags.window,
         workdir=flags.out / "folds",
     )
+    show_and_save(evaluation, flags.out)
+
+
+def require_folder(out: Path) -> None:
+    require(out.is_dir() or not out.exists(), f"--out must be a folder, and {out} is a file.")
+
+
+def show_and_save(evaluation: "Evaluation", out: Path, **report: Any) -> None:
+    """Print the results and write an evaluation folder. `report` holds the options of `write_report`."""
+    from srvp_jax.console import console
+    from srvp_jax.report.html import write_report
+
     show(evaluation)
-    evaluation.save(flags.out)
-    write_report(evaluation, flags.out / "report.html")
-    console.print(f"Wrote scores.csv, forecasts.parquet and report.html to {flags.out}")
+    evaluation.save(out)
+    write_report(evaluation, out / "report.html", **report)
+    console.print(f"Wrote scores.csv, forecasts.parquet and report.html to {out}")
 
 
 def show(evaluation: "Evaluation") -> None:
