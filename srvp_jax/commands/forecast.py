@@ -1,0 +1,63 @@
+"""`srvp forecast`: the days after the last row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from data_pipeline.errors import require
+from data_pipeline.settings import DataConfig
+from srvp_jax.commands.evaluate import STORED
+from srvp_jax.commands.flags import parse
+from srvp_jax.commands.process import tune_process
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Forecast the rows after the last with a trained run. Print a table, and write a CSV and a fan chart."""
+
+    run: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="RUN")]
+    """A run folder."""
+    out: Path = Path("forecast.csv")
+    """The CSV to write. The chart is a PNG of the same name."""
+    levels: bool = False
+    """Give prices instead of their changes. `p_up` is then the chance of a price above the last."""
+    data: DataConfig = STORED
+    """What to forecast from, read as the run read its own. Default: the data that the run stores."""
+
+
+def main(args: Sequence[str]) -> None:
+    flags = parse(Flags, "forecast", args)
+    require(flags.data.source or flags.data == STORED, "The --data.* flags need a source: give --data too.")
+    require(not flags.data.tickers, "A run forecasts all of its own series, so leave out --data.tickers.")
+    _refuse_input(flags.out, flags.data.source)
+    require(flags.out.suffix.lower() == ".csv" and not flags.out.is_dir(), f"--out must be a .csv file: {flags.out}.")
+    tune_process()
+
+    from data_pipeline.cache import replacing
+    from data_pipeline.spreadsheet import write_csv
+    from srvp_jax.console import console
+    from srvp_jax.evaluation.runs import read_like
+    from srvp_jax.forecasting.outlook import Outlook
+    from srvp_jax.report.outlook import outlook_text, write_fan_chart
+    from srvp_jax.training.run import Run
+
+    run, chart = Run(flags.run), flags.out.with_suffix(".png")
+    _refuse_input(flags.out, run.config.data.source)
+    outlook = Outlook.of(run, read_like(run, flags.data) if flags.data.source else None)
+    flags.out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(flags.out) as scratch:
+        write_csv(outlook.table(flags.levels), scratch)
+    write_fan_chart(outlook, chart)
+    print(outlook_text(outlook, flags.levels), flush=True)
+    console.print(f"Wrote {flags.out} and {chart}")
+
+
+def _refuse_input(out: Path, source: str) -> None:
+    """In a folder of series, the CSV would replace one of them or be read as one."""
+    path = Path(source).expanduser()
+    if source not in ("", "yahoo", "sample") and path.exists():
+        clash = any(place.exists() and place.samefile(path) for place in (out, out.parent))
+        require(not clash, f"--out {out} would write over or among the data in {source}. Give another --out.")

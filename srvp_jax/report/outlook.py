@@ -1,0 +1,72 @@
+"""An outlook as a table for the terminal, and as a fan chart."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from data_pipeline.cache import replacing
+from data_pipeline.wording import moment
+from srvp_jax.forecasting.outlook import Outlook
+from srvp_jax.report.page import BLUE, INK, figure_style
+
+MOST_SERIES = 12
+PAST_HORIZONS = 3
+
+
+def unit_of(outlook: Outlook, levels: bool) -> str:
+    task = outlook.panel.task
+    return "value" if not task.prices else "price" if levels else f"{task.period}-row change, %"
+
+
+def outlook_text(outlook: Outlook, levels: bool) -> str:
+    """Every step of a few series, or the first, middle and last of each of more."""
+    series, horizon = outlook.panel.series, outlook.panel.task.horizon
+    table = outlook.table(levels).set_index("series").loc[list(series[:MOST_SERIES])]
+    if len(series) > 3:
+        table = table[table["step"].isin([1, (horizon + 1) // 2, horizon])]
+    columns = ["q10", "point", "q90", *(["p_up"] if outlook.panel.task.prices else [])]
+    cells = table.assign(date=table["date"].map(moment)).set_index(["step", "date"], append=True)[columns]
+    size = np.abs(table["point"]).groupby("series").max().min() if levels or not outlook.panel.task.prices else 1
+    digits = int(np.clip(2 - np.floor(np.log10(size or 1)), 2, 10))  # Enough for the smallest series.
+    title = f"{outlook.method} from {moment(outlook.panel.dates[-1])}: {unit_of(outlook, levels)}"
+    rest = ["The CSV has every series and step."] if len(cells) < horizon * len(series) else []
+    text = cells.to_string(float_format=f"{{:,.{digits}f}}".format, formatters={"p_up": "{:.2f}".format})
+    return "\n".join([f"{title}. The median, and the 80% band from q10 to q90.", text, *rest])
+
+
+def fan_chart(outlook: Outlook) -> Figure:
+    """A row for each of the first series: its changes and its prices, or for levels its values alone."""
+    panel, series = outlook.panel, outlook.panel.series[:MOST_SERIES]
+    kinds, past = [False, True] if panel.task.prices else [True], slice(-PAST_HORIZONS * panel.task.horizon, None)
+    dates = pd.DatetimeIndex([panel.dates[-1], *outlook.dates])
+    with figure_style():
+        # Fixed margins: a layout engine would draw every chart twice.
+        height = 1.2 + 1.6 * len(series)
+        margins = {"left": 0.09, "right": 0.98, "top": 1 - 0.6 / height, "bottom": 0.9 / height, "wspace": 0.24}
+        figure = Figure(figsize=(10, height))
+        figure.set_layout_engine("none")
+        grid = figure.subplots(len(series), len(kinds), sharex=True, squeeze=False, gridspec_kw=margins)
+        for column, levels in zip(grid.T, kinds, strict=True):
+            known, quantiles = panel.levels if levels else panel.values, outlook.summary(levels).quantiles
+            assert quantiles is not None
+            for number, axes in enumerate(column):
+                fan = np.vstack([np.full(9, known[-1, number]), quantiles[0, :, number]]).T
+                axes.plot(panel.dates[past], known[past, number], color=INK, label="known")
+                axes.plot(dates, fan[4], color=BLUE, label="median")
+                for low in range(4):
+                    label = None if low else "80, 60, 40 and 20% bands"
+                    axes.fill_between(dates, fan[low], fan[-1 - low], color=BLUE, alpha=0.15, lw=0, label=label)
+                axes.set_title(series[number][:50], y=1, pad=3)
+                axes.set_ylabel(unit_of(outlook, levels))
+            column[-1].set_xlabel("date")
+        share = f" (the first {len(series)} of {len(panel.series)} series)" if len(series) < len(panel.series) else ""
+        figure.suptitle(f"What {outlook.method} expects after {moment(panel.dates[-1])}{share}", y=1 - 0.1 / height)
+        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="lower center", ncols=3)
+    return figure
+
+
+def write_fan_chart(outlook: Outlook, path: Path) -> None:
+    with figure_style(), replacing(path) as scratch:
+        fan_chart(outlook).savefig(scratch, dpi=100)
