@@ -119,7 +119,8 @@ def test_the_longest_runs_go_first_and_large_ones_go_alone(tmp_path, monkeypatch
 
 
 @pytest.fixture
-def flags(tmp_path):
+def flags(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # The workers would spend most of their time compiling.
     PANEL.table.to_csv(tmp_path / "prices.csv")
     text = "--config smoke --seeds 1 --workers 2 --baselines random_walk --data.loader memory --train.seed 7"
     text += " --model.dynamics_width 64 --task.horizon 3 --task.context 2"
