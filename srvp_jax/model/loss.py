@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 from jaxtyping import Float, Int
 
@@ -63,6 +64,6 @@ def clip_loss(
         nll=mask * (0.5 * ((decoded - frames[clips]) / scale) ** 2 + math.log(scale * math.sqrt(2 * math.pi))),
         kl_y=first_state.kl(Gaussian(jnp.zeros(()), jnp.ones(()))),
         kl_z=posterior.kl(prior),
-        residual_norm=jnp.linalg.norm(jnp.diff(states, axis=0), axis=-1),
+        residual_norm=optax.safe_norm(jnp.diff(states, axis=0), 0.0, axis=-1),
     )
     return Loss(*(term.sum() / clips.shape[1] for term in terms)), states, decoded

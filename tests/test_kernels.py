@@ -1,0 +1,52 @@
+"""Both convolution kernels against the definition: activate, resample, convolve."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from srvp_jax.model import plain, winograd
+
+
+def by_definition(x, scale, shift, kernel, weights, resample):
+    x = jax.nn.leaky_relu(x * scale + shift, 0.2)
+    if resample == "pool":
+        x = jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+    if resample == "up":
+        x = x.repeat(2, 1).repeat(2, 2)
+    y = jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    return y, jnp.stack([weights @ y.mean((1, 2)), weights @ (y**2).mean((1, 2))])
+
+
+@pytest.mark.parametrize("module", [plain, winograd])
+@settings(max_examples=8)
+@given(
+    frames=st.integers(1, 100),
+    sides=st.tuples(st.integers(1, 9), st.integers(1, 9)),
+    channels=st.tuples(st.integers(1, 7), st.integers(1, 7)),
+    resample=st.sampled_from([None, "pool", "up"]),
+)
+@example(frames=90, sides=(16, 24), channels=(4, 5), resample=None)  # several groups, each in several bands
+@example(frames=90, sides=(8, 13), channels=(5, 1), resample="up")
+@example(frames=3, sides=(3, 5), channels=(6, 2), resample=None)
+@example(frames=3, sides=(3, 5), channels=(2, 6), resample="pool")
+def test_values_and_gradients(module, frames, sides, channels, resample):
+    rng = np.random.default_rng(0)
+    sides = [side * (2 if resample == "pool" else 1) for side in sides]
+    shapes = (frames, *sides, channels[0]), channels[:1], channels[:1], (3, 3, *channels)
+    inputs, weights = [rng.normal(size=shape) for shape in shapes], rng.random(frames)
+
+    def ours(x, scale, shift, kernel, weights, resample):
+        y, moments = module.convolve(plain.Features(module.pack(x), scale, shift), kernel, weights, resample)
+        return module.unpack(y, frames), moments
+
+    def results(function):
+        outputs, back = jax.vjp(lambda *inputs: function(*inputs, weights, resample), *map(jnp.asarray, inputs))
+        return outputs, back(tuple(np.random.default_rng(1).normal(size=output.shape) for output in outputs))
+
+    with jax.enable_x64(True):
+        found, expected = jax.device_get(jax.jit(lambda: (results(ours), results(by_definition)))())
+    for one, other in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-9, atol=1e-9)
