@@ -7,17 +7,25 @@ from srvp_jax.config import Config, load_config
 
 
 def get_config() -> Config:
+    # With some 2,000 days to learn from, a shallow, wide network at a low rate forecasts better than a deep one.
     return load_config("full").override(
-        video={"size": 12},
+        video={"size": 6},
         model={
-            "widths": (8, 16),
-            "depths": (1, 2),
-            "encoding_size": 32,
-            "state_size": 24,
-            "noise_size": 12,
-            "inference_width": 64,
+            "widths": (32,),
+            "depths": (1,),
+            "state_size": 32,
+            "noise_size": 32,
+            "inference_width": 128,
             "dynamics_width": 128,
-            "obs_scale": 0.1,
+            "obs_scale": 0.08,
         },
-        train={"steps": 1500, "batch_size": 64, "run_length": 8, "log_every": 100, "checkpoint_every": 300},
+        train={
+            "steps": 2000,
+            "batch_size": 32,
+            "run_length": 4,
+            "learning_rate": 5e-4,
+            "log_every": 100,
+            "checkpoint_every": 400,
+        },
+        forecast={"validation_samples": 32},
     )

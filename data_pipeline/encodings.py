@@ -14,7 +14,7 @@ from jaxtyping import Float
 from data_pipeline.dates import season_of
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
-from data_pipeline.volatility import Volatility, unknown_days
+from data_pipeline.volatility import Volatility, refined, unknown_days
 
 Numbers = Float[np.ndarray, "rows series channels"]
 Decoder = Callable[[int, Float[np.ndarray, "samples steps series channels"]], Float[np.ndarray, "samples steps series"]]
@@ -79,8 +79,8 @@ class Daily:
     channels: ClassVar[int] = 2
     RETURN_UNIT: ClassVar[float] = 2.5
     """Tiles saturate at 6.2 of these, which is some fifteen typical moves."""
-    DRIFT_SHARE: ClassVar[float] = 0.5
-    """Half of a past drift is about as much as comes again."""
+    DRIFT_SHARE: ClassVar[float] = 0.25
+    """Little of a series' past drift comes again."""
 
     typical: list[float]
     weights: list[list[float]]
@@ -94,7 +94,7 @@ class Daily:
         return cls(volatility.typical.tolist(), volatility.weights.tolist(), drift.tolist())
 
     def _sizes(self, panel: Panel) -> Widths:
-        return Volatility(np.array(self.typical), np.array(self.weights)).expected(panel)
+        return refined(Volatility(np.array(self.typical), np.array(self.weights)).expected(panel), panel)
 
     def encode(self, panel: Panel) -> Numbers:
         tomorrow = self._sizes(panel)[:, 0]
@@ -120,7 +120,7 @@ class Daily:
 
 @dataclass(frozen=True)
 class Seasonal:
-    """For series with a level and seasons: the departure from the recent seasons' pattern, in units of its usual size."""
+    """For series with a level and seasons: the departure from recent seasons, in units of its usual size."""
 
     channels: ClassVar[int] = 1
     SEASONS: ClassVar[float] = 3

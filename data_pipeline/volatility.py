@@ -22,6 +22,8 @@ FLOOR = 0.02
 """Added to a size, in units of the series' typical one, so that a run of unchanged prices has a logarithm."""
 SHRINKAGE = 100.0
 """A ridge penalty. It settles short histories, and a single series, which equals the panel's mean."""
+ECHOES = {63: 4, 126: 4, 189: 4, 252: 2, 504: 2, 756: 2}
+"""Trading days in a quarter, and so on to three years, and how many days early or late a jump may come again."""
 
 
 def unknown_days(task: TaskConfig) -> Float[np.ndarray, "steps steps"]:
@@ -79,3 +81,24 @@ class Volatility:
     def expected(self, panel: Panel) -> Float[np.ndarray, "rows steps series"]:
         """The expected absolute log return at each step after each row, from that row and the ones before it."""
         return np.exp(_regressors(panel.returns / self.typical) @ self.weights).swapaxes(1, 2) * self.typical
+
+
+def refined(sizes: Float[np.ndarray, "rows steps series"], panel: Panel) -> Float[np.ndarray, "rows steps series"]:
+    """`Volatility.expected`, corrected for two things that a regression pooled over the series misses. Causal."""
+    rows, steps, series = sizes.shape
+    surprises = np.concatenate([np.full((1, series), 0.8), np.abs(panel.returns[1:]) / sizes[:-1, 0]])
+
+    # A series whose size lies mostly in rare jumps needs narrower deciles than the others.
+    usual = pd.DataFrame(np.sqrt(surprises)).ewm(halflife=500).mean().to_numpy() ** 2 + FLOOR
+    habit = (usual / np.exp(np.log(usual).mean(axis=1, keepdims=True))) ** 0.7
+
+    # Jumps that the other series did not share, as on earnings days, tend to come again in the same week of a quarter.
+    jumps = np.clip(surprises**2 - np.median(surprises**2, axis=1, keepdims=True) - 6, 0, 40)
+    echoes = np.zeros((rows + steps, series))
+    offsets = np.arange(-8, 9)
+    for centre, blur in ECHOES.items():
+        weights = np.exp(-0.5 * (offsets / blur) ** 2)
+        for lag, weight in zip(centre + offsets, weights / weights.sum() / len(ECHOES), strict=True):
+            if steps <= lag < len(echoes):  # At a shorter lag, the jump would lie after the origin.
+                echoes[lag:] += weight * jumps[: len(echoes) - lag]
+    return sizes * habit[:, None] * np.sqrt(1 + 0.5 * echoes[panel.targets(np.arange(rows))])

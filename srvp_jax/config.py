@@ -19,7 +19,7 @@ class VideoConfig:
     """How series become frames."""
 
     encoding: Literal["paper", "daily", "seasonal"] = "paper"
-    """What a tile shows: the change in percent; the scaled daily return and its volatility; a departure from seasons."""
+    """What a tile shows: the change in percent; the daily return and its volatility; a departure from seasons."""
     size: int = 64
     """The side in pixels of a frame of 3x3 tiles or more. With fewer tiles, frames are smaller."""
 
@@ -44,7 +44,7 @@ class ModelConfig:
     """The size of the content w, and the width of the LSTM and of the MLP that infers the first state."""
     dynamics_width: int = 512
     """The width of the prior's MLP and the residual's."""
-    obs_scale: float = 0.5
+    obs_scale: float = 0.8
     """The standard deviation of a pixel around its prediction."""
     shared: bool = True
     """Whether one model serves every patch of the layout, or each has its own."""
@@ -103,19 +103,22 @@ class ForecastConfig:
     """The futures drawn at each origin. With 0, training stores no test forecasts."""
     validation_samples: int = 16
     """The futures drawn at each past origin, to score a checkpoint or to calibrate."""
-    calibration: Literal["none", "spread", "full"] = "spread"
-    """Reshape the samples like past errors. `spread` keeps their median; `full` corrects it too."""
+    calibrate: bool = True
+    """Reshape the samples like the model's past errors."""
     calibration_start: int = 100
     """Errors count from this many origins before the end of the rows for fitting."""
     calibration_memory: float = 125
     """The half-life, in rows, of an error's weight."""
     width_trust: float = 0.0
     """From 0 to 1: how far the width of a forecast follows the samples, and not the encoding's own estimate."""
+    bias_trust: float = 0.0
+    """From 0 to 1: how much of the median of past errors is added. With 0, calibration leaves the point alone."""
 
     def __post_init__(self) -> None:
         require(self.samples >= 0, "--forecast.samples cannot be negative.")
         require_positive("forecast", self, "validation_samples", "calibration_start", "calibration_memory")
-        require(0 <= self.width_trust <= 1, "--forecast.width_trust must lie between 0 and 1.")
+        for name in "width_trust", "bias_trust":
+            require(0 <= getattr(self, name) <= 1, f"--forecast.{name} must lie between 0 and 1.")
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import tyro
 from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig, TaskConfig
 from srvp_jax.commands.flags import parse
+from srvp_jax.commands.process import tune_process
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,6 +58,7 @@ def main(args: Sequence[str]) -> None:
     require_folder(flags.out)
     if not (flags.refit_every and flags.runs):
         os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    tune_process()
 
     from srvp_jax.evaluation.evaluate import evaluate
 

@@ -39,14 +39,13 @@ def main(args: Sequence[str]) -> None:
     from data_pipeline.cache import replacing
     from data_pipeline.spreadsheet import write_csv
     from srvp_jax.console import console
-    from srvp_jax.evaluation.runs import read_like
     from srvp_jax.forecasting.outlook import Outlook
     from srvp_jax.report.outlook import outlook_text, write_fan_chart
     from srvp_jax.training.run import Run
 
     run, chart = Run(flags.run), flags.out.with_suffix(".png")
     _refuse_input(flags.out, run.config.data.source)
-    outlook = Outlook.of(run, read_like(run, flags.data) if flags.data.source else None)
+    outlook = Outlook.of(run, flags.data if flags.data.source else None)
     flags.out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(flags.out) as scratch:
         write_csv(outlook.table(flags.levels), scratch)

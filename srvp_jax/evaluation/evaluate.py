@@ -24,12 +24,12 @@ from srvp_jax.evaluation.runs import (
     common_task,
     first_unseen_row,
     name_runs,
-    read_like,
     refuse_seen_dates,
     stored_table,
 )
 from srvp_jax.evaluation.scores import LAMBDAS
 from srvp_jax.forecasting.forecast import DECILES, Forecast, Method
+from srvp_jax.forecasting.reading import read_for
 
 if TYPE_CHECKING:
     from srvp_jax.training.run import Run
@@ -100,15 +100,12 @@ def _open(run: "str | Path | Run") -> "Run":
 
 
 def _load(data: DataConfig | pd.DataFrame | None, runs: Mapping[str, "Run"], task: TaskConfig) -> Panel:
-    run = next(iter(runs.values()), None)
     if data is None:
         require(runs, "Give a run, or --data to score baselines alone.")
-        panel = Panel(stored_table(runs), task)
-    elif isinstance(data, DataConfig):
-        panel = load_panel(read_like(run, data) if run else data, task)
-    else:
-        panel = Panel(as_table(data), task)
-    return panel.select(run.panel.series) if run else panel
+        return Panel(stored_table(runs), task).select(next(iter(runs.values())).panel.series)
+    if runs:
+        return Panel(read_for(next(iter(runs.values())), data).table, task)
+    return load_panel(data, task) if isinstance(data, DataConfig) else Panel(as_table(data), task)
 
 
 def _origins(

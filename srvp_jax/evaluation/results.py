@@ -139,7 +139,7 @@ class Evaluation:
         By default the order is that of the first sign accuracy, or of MASE for levels.
         """
         by = by or (self.score_names[0] if self.panel.task.prices else "mase")
-        self._require_score(by)
+        self.require_score(by)
         columns: dict[str, object] = {}
         for score, values in self.scores().items():
             ends = [
@@ -156,7 +156,7 @@ class Evaluation:
     def compare(self, method: str | Sequence[str], rival: str | Sequence[str], score: str = "ql") -> Comparison:
         """A paired comparison. A group of methods, such as one variant's seeds, stands for the mean of its scores."""
         groups = [[group] if isinstance(group, str) else list(group) for group in (method, rival)]
-        self._require_score(score)
+        self.require_score(score)
         require(score not in ROOTED, f"{score} is not a mean over origins. Compare mse instead.")
         require(all(groups), "A group to compare needs at least one method.")
         for name in groups[0] + groups[1]:
@@ -174,7 +174,7 @@ class Evaluation:
         relative = difference / float(theirs.mean()) if theirs.mean() else np.nan
         return Comparison(difference, *interval(ours - theirs, self.block), relative, p_better, int(shared.sum()))
 
-    def _require_score(self, score: str) -> None:
+    def require_score(self, score: str) -> None:
         require(score in self.score_names, f"There is no score {score!r}. There are: {', '.join(self.score_names)}.")
 
     def _by_origin(self, methods: list[str], score: str, series: np.ndarray) -> Float[np.ndarray, " origins"]:

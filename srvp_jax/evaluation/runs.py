@@ -1,15 +1,14 @@
 """What runs must have in common to be scored together, and what each is called."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
-from data_pipeline.settings import DataConfig, TaskConfig
+from data_pipeline.settings import TaskConfig
 from data_pipeline.wording import listed, moment
 
 if TYPE_CHECKING:
@@ -55,14 +54,6 @@ def stored_table(runs: Mapping[str, "Run"]) -> pd.DataFrame:
             f"{longest} and {name} hold different data. Choose what to score them on with --data.",
         )
     return table
-
-
-def read_like(run: "Run", data: DataConfig) -> DataConfig:
-    """`data`, with the run's way of reading a source wherever it names none of its own. The run's end does not hold."""
-    unset = DataConfig()
-    own = {name: value for name, value in vars(data).items() if value != getattr(unset, name)}
-    always: dict[str, Any] = {name: getattr(data, name) for name in ("source", "end", "test_start", "test_rows")}
-    return dataclasses.replace(run.config.data, **own | always)
 
 
 def first_unseen_row(runs: Mapping[str, "Run"], panel: Panel) -> int:

@@ -55,7 +55,7 @@ def judge(evaluation: "Evaluation", topic: str, score: str, reference: str) -> V
     def margin(name: str) -> str:
         test = tests.loc[name]
         p = "p < 0.001" if test["p_holm"] < 0.001 else f"p = {test['p_holm']:.3f}"
-        return f"{name} ({test['relative']:+.1%}, {p})"
+        return f"{name} ({test['relative']:+.1%}, corrected {p})"
 
     winners = list(tests[tests["wins"]].sort_values("relative").index)
     claim = f"{reference} on {SCORE_WORDS[score]} by more than luck"

@@ -54,8 +54,7 @@ class Errors:
         levels = (np.arange(len(samples)) + 0.5) / len(samples)
         cumulative = np.pad(self.counts.cumsum(axis=1), [(0, 0), (1, 0)])
         shape = np.stack([np.interp(levels * total[-1], total, EDGES) for total in cumulative], axis=1)
-        if config.calibration == "spread":
-            shape -= np.median(shape, axis=0)
+        shape -= (1 - config.bias_trust) * np.median(shape, axis=0)
         reshaped = np.empty_like(samples)
         np.put_along_axis(reshaped, samples.argsort(axis=0), claim.centre + claim.width * shape[..., None], axis=0)
         return np.where(cumulative[:, -1:] > 0, reshaped, samples)

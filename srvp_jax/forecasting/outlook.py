@@ -11,13 +11,12 @@ import pandas as pd
 from jaxtyping import Float
 
 from data_pipeline.dates import future_dates
-from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
-from data_pipeline.sources import as_table, load_table
 from data_pipeline.wording import listed, moment
 from srvp_jax.forecasting.calibration import Samples
 from srvp_jax.forecasting.forecast import Forecast
+from srvp_jax.forecasting.reading import read_for
 
 if TYPE_CHECKING:
     from srvp_jax.training.run import Run
@@ -47,7 +46,7 @@ class Outlook:
 
     @classmethod
     def of(cls, run: "Run", data: pd.DataFrame | DataConfig | None = None) -> Self:
-        panel = run.panel if data is None else _read(run, data)
+        panel = run.panel if data is None else read_for(run, data)
         if panel.dates[0] > run.panel.dates[0]:
             log.warning(
                 f"The data start on {moment(panel.dates[0])}, and the run's on {moment(run.panel.dates[0])}. Widths "
@@ -89,18 +88,3 @@ class Outlook:
         samples = self.levels if levels else self.samples
         index = pd.MultiIndex.from_product([range(len(samples)), self.dates], names=["sample", "date"])
         return pd.DataFrame(samples.reshape(len(index), -1), index, self.panel.series)
-
-
-def _read(run: "Run", data: pd.DataFrame | DataConfig) -> Panel:
-    """The run's series are picked before rows are aligned, so that other columns have no say in the calendar."""
-    series = run.studio.layout.series
-    try:
-        if isinstance(data, DataConfig):
-            table = load_table(dataclasses.replace(data, tickers=series))
-        else:
-            reading = dataclasses.replace(run.config.data, tickers=series, end=None)
-            is_wide = set(series) <= set(data.columns)  # Even if the run's own file had several fields for each.
-            table = as_table(data, dataclasses.replace(reading, column=None, wide=True) if is_wide else reading)
-    except UserError as error:
-        raise UserError(str(error).replace("--data.tickers names", "The run needs the series")) from error
-    return run.own(Panel(table, run.config.task))

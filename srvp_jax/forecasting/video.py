@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
@@ -62,10 +61,10 @@ class VideoForecaster:
         config, last = self.sampler.studio.config.forecast, self.history.dates[-1]
         require(
             panel.dates[origins[0]] >= last,
-            f"The model has seen data up to {moment(last)}, so it cannot forecast from {moment(panel.dates[origins[0]])}.",
+            f"The model saw data up to {moment(last)}, so it cannot forecast from {moment(panel.dates[origins[0]])}.",
         )
         raw = raw_samples(self.sampler, panel, origins, config.samples or type(config).samples)
-        if config.calibration != "none":
+        if config.calibrate:
             raw = self._calibrated(raw, panel, origins)
         with progress_bar() as progress:
             yield from progress.track(raw, len(origins), description="forecasting")

@@ -52,8 +52,8 @@ def headline_scores(evaluation: Evaluation) -> list[str]:
 
 
 def _checked(evaluation: Evaluation, score: str | None) -> str:
-    score, known = score or headline_scores(evaluation)[0], evaluation.score_names
-    require(score in known, f"There is no score {score!r}. There are: {', '.join(known)}.")
+    score = score or headline_scores(evaluation)[0]
+    evaluation.require_score(score)
     return score
 
 

@@ -118,7 +118,7 @@ class RunFolder:
             stored = json.loads(path.read_bytes())
             require(
                 stored["format"] <= FORMAT,
-                f"{self.path} has run format {stored['format']}, and this version reads up to {FORMAT}. Upgrade srvp-jax.",
+                f"{self.path} has run format {stored['format']}, and only up to {FORMAT} is known. Upgrade srvp-jax.",
             )
             return TypeAdapter(Description).validate_python(stored)
 

@@ -124,7 +124,7 @@ class Run:
         if self._stored:
             return
         stored = {"key": np.array(self._key)}
-        if self.config.forecast.calibration != "none":
+        if self.config.forecast.calibrate:
             stored["errors"] = self.forecaster.errors.counts
         if len(origins := origins_of(len(self.history), len(self.panel), self.config.task)):
             made = vars(self.forecaster.forecast(self.panel, origins))

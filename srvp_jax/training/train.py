@@ -55,8 +55,8 @@ def train_on(panel: Panel, history_rows: int, config: Config, workdir: Path) -> 
         resumed, states = devices.from_leader((np.int32(step), states))
         if resumed < config.train.steps:
             log.info(
-                f"{f'Resuming at step {resumed:,}' if resumed else 'Training'} on {devices}: {len(panel.series)} series, "
-                f"{history_rows:,} rows up to {moment(history.dates[-1])}, in {workdir}"
+                f"{f'Resuming at step {resumed:,}' if resumed else 'Training'} on {devices}: "
+                f"{len(panel.series)} series, {history_rows:,} rows up to {moment(history.dates[-1])}, in {workdir}"
             )
             _run(Loop(folder, studio, history, split, devices, graph, states, int(resumed)))
         if not devices.leads:

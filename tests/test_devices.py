@@ -1,0 +1,59 @@
+"""Many devices and many hosts compute what one device does."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from srvp_jax.training.run import Run
+
+ROOT = Path(__file__).parent.parent
+
+
+def launch(*args, devices=1, hosts=1):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    shared = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices), "JAX_NUM_PROCESSES": str(hosts)}
+    shared["JAX_COORDINATOR_ADDRESS"] = shared["JAX_COORDINATOR_BIND_ADDRESS"] = address
+    processes = [
+        subprocess.Popen([sys.executable, *map(str, args)], env=os.environ | shared | {"JAX_PROCESS_ID": str(host)})
+        for host in range(hosts)
+    ]
+    try:
+        assert [process.wait(300) for process in processes] == [0] * hosts
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def one_step(folder, form, **counts):
+    launch(ROOT / "tests/one_step.py", form, folder / "step.npz", **counts)
+    return dict(np.load(folder / "step.npz"))
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    return one_step(tmp_path_factory.mktemp("alone"), "mesh")
+
+
+@pytest.mark.parametrize(("form", "devices", "hosts"), [("mesh", 8, 1), ("pmap", 4, 1), ("hosts", 2, 2)])
+def test_loss_gradients_and_statistics_match_one_devices(alone, tmp_path, form, devices, hosts):
+    found = one_step(tmp_path, form, devices=devices, hosts=hosts)
+    assert found.pop("devices") == devices * hosts
+    for name, array in found.items():
+        np.testing.assert_allclose(array, alone[name], rtol=1e-9, atol=1e-12)
+
+
+def test_a_run_moves_between_numbers_of_devices_and_hosts(tmp_path):
+    command = [ROOT / "train.py", "--config", "smoke", "--data.loader", "memory", "--forecast.samples", 0]
+    command += ["--workdir", tmp_path / "run", "--train.steps"]
+    launch(*command, 10, devices=4)
+    launch(*command, 20, "--distributed", hosts=2)
+    metrics = Run(tmp_path / "run").metrics
+    assert list(metrics.index) == [5, 10, 15, 20]
+    assert metrics.kl_y[15] != metrics.kl_y[5] and np.isfinite(metrics.validation_ql[[10, 20]]).all()

@@ -1,0 +1,213 @@
+"""Runs: resuming, refusing, forecasting, learning."""
+
+import dataclasses
+import json
+import os
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from look_ahead import assert_forecasts_ignore_the_future
+from made_up import prices_from, random_prices
+
+from data_pipeline.errors import UserError
+from data_pipeline.panel import Panel
+from srvp_jax.config import PRESETS, load_config
+from srvp_jax.evaluation.evaluate import evaluate
+from srvp_jax.forecasting.studio import Studio
+from srvp_jax.training import checkpoints, loop
+from srvp_jax.training.folder import RunFolder
+from srvp_jax.training.run import Run
+from srvp_jax.training.train import train
+from srvp_jax.variants import VARIANTS
+
+CONFIG = load_config("smoke").override(data={"loader": "memory", "test_rows": 20}, forecast={"calibration_start": 20})
+TABLE = random_prices(200, 9)
+ORIGINS = np.arange(179, 190)
+
+
+def weights(path, step):
+    run = Run(path)
+    return jax.tree.leaves(checkpoints.restore(RunFolder(path), step, checkpoints.new_models(run.studio)[1]))
+
+
+def files(path):
+    return {file: file.read_bytes() for file in path.rglob("[!.]*") if file.is_file()}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return train(CONFIG, tmp_path_factory.mktemp("run"), TABLE)
+
+
+@pytest.fixture
+def copy(run, tmp_path):
+    return shutil.copytree(run.path, tmp_path / "moved")
+
+
+def before_step(monkeypatch, number, action):
+    hyper_at = loop.hyper_at
+
+    def hooked(config, step, *rest):
+        hyper = hyper_at(config, step, *rest)
+        return (action(hyper) or hyper) if step == number else hyper
+
+    monkeypatch.setattr(loop, "hyper_at", hooked)
+
+
+def crash(hyper):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(("action", "saved"), [(crash, 10), (lambda _: os.kill(os.getpid(), signal.SIGINT), 17)])
+def test_a_stopped_run_ends_like_an_unbroken_one(run, tmp_path, monkeypatch, action, saved):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        before_step(patch, 16, action)
+        train(CONFIG, tmp_path, TABLE)
+    assert Run(tmp_path).steps[-1] == saved
+    resumed = train(CONFIG, tmp_path, TABLE)
+    np.testing.assert_equal(weights(tmp_path, 20), weights(run.path, 20))
+    lines = [[line | {"clips_per_second": 0} for line in RunFolder(r.path).metrics()] for r in (run, resumed)]
+    assert lines[0] == lines[1]
+
+
+def test_more_steps_carry_on_and_keep_the_best_the_latest_and_five_spread(copy):
+    longer = train(CONFIG.override(train={"steps": 100, "log_every": 20}), copy, TABLE)
+    assert list(longer.metrics.loss.dropna().index) == [5, 10, 15, 20, 40, 60, 80, 100]
+    assert longer.step == longer.metrics.validation_ql.idxmin()
+    assert set(longer.steps) == {20, 40, 60, 80, 100, longer.step}
+
+
+@pytest.mark.parametrize(
+    ("change", "table", "named"),
+    [
+        ({"model": {"state_size": 7}}, TABLE, "model.state_size is 8 there and 7 here"),
+        ({"train": {"seed": 1}}, TABLE, "train.seed"),
+        ({"train": {"steps": 5}}, TABLE, "train.steps"),
+        ({"data": {"test_rows": 30}}, TABLE, "test span"),
+        ({}, TABLE * 2, "checksum"),
+        ({}, TABLE[:-1], "199 rows"),
+        ({}, TABLE.rename(columns={"A": "Z"}), "series: A, B.* there and Z, B"),
+    ],
+)
+def test_another_run_is_never_overwritten(run, change, table, named):
+    before = files(run.path)
+    with pytest.raises(UserError, match=named):
+        train(CONFIG.override(**change), run.path, table)
+    assert files(run.path) == before
+
+
+def test_a_folder_of_other_files_or_in_use_is_refused(tmp_path):
+    with RunFolder(tmp_path).locked(), pytest.raises(UserError, match="Another process"):
+        train(CONFIG, tmp_path, TABLE)
+    (tmp_path / "data.parquet").write_text("mine")
+    with pytest.raises(UserError, match="holds files but no run"):
+        train(CONFIG, tmp_path, TABLE)
+    assert (tmp_path / "data.parquet").read_text() == "mine"
+
+
+def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(run, tmp_path, monkeypatch):
+    before_step(monkeypatch, 12, lambda hyper: hyper._replace(learning_rate=np.asarray(np.nan, np.float32)))
+    with pytest.raises(UserError, match=r"stopped being finite.*step 10"):
+        train(CONFIG, tmp_path, TABLE)
+    assert Run(tmp_path).steps == [10]
+    np.testing.assert_equal(weights(tmp_path, 10), weights(run.path, 10))
+
+
+def test_a_device_out_of_memory_says_what_to_do(tmp_path, monkeypatch):
+    def exhaust(hyper):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 9 GiB")
+
+    before_step(monkeypatch, 3, exhaust)
+    with pytest.raises(UserError, match=r"Lower --train\.batch_size"):
+        train(CONFIG, tmp_path, TABLE)
+
+
+def test_a_damaged_checkpoint_and_a_newer_format_are_named(copy):
+    for path in (copy / "checkpoints/20").rglob("d/*"):
+        path.write_bytes(b"")
+    with pytest.raises(UserError, match="checkpoints/20 is damaged"):
+        _ = Run(copy, 20).forecaster
+    (copy / "run.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(UserError, match=r"format 2.*Upgrade"):
+        Run(copy)
+
+
+def test_an_origins_forecast_is_the_same_stored_or_not_alone_or_not_in_any_column_order(run, copy, monkeypatch):
+    stored = run.forecast(run.panel, ORIGINS)
+    (copy / "forecasts.npz").write_bytes(b"damaged")
+    monkeypatch.chdir(copy.parent)
+    alone = Run("moved").forecast(Panel(TABLE.iloc[:187, ::-1]), np.array([186]))
+    np.testing.assert_allclose(alone.quantiles[0, :, ::-1], stored.quantiles[7], atol=1e-4)
+
+
+def test_calibration_leaves_the_point_alone(run):
+    forecaster = run.forecaster
+    sampler = type(forecaster.sampler)(
+        dataclasses.replace(run.studio, config=CONFIG.override(forecast={"calibrate": False})),
+        forecaster.sampler.graph,
+        forecaster.sampler.weights,
+    )
+    raw = dataclasses.replace(forecaster, sampler=sampler).forecast(run.panel, ORIGINS)
+    calibrated = run.forecast(run.panel, ORIGINS)
+    np.testing.assert_allclose(calibrated.point, raw.point, atol=1e-12)
+    assert np.abs(calibrated.quantiles - raw.quantiles).mean() > 0.1
+
+
+DAILY = CONFIG.override(video={"encoding": "daily"}, forecast=vars(load_config("daily").forecast) | {"samples": 16})
+
+
+@pytest.mark.parametrize(
+    "config", [*(variant(CONFIG) for variant in VARIANTS.values()), DAILY], ids=[*VARIANTS, "daily"]
+)
+def test_no_look_ahead(config):
+    table = TABLE if config.model.shared else TABLE.iloc[:, :2]
+
+    def forecast_of(table):
+        with tempfile.TemporaryDirectory() as folder:
+            return train(config.override(train={"steps": 10}), folder, table).forecast(Panel(table), ORIGINS)
+
+    assert_forecasts_ignore_the_future(forecast_of, table, ORIGINS)
+
+
+@pytest.mark.parametrize("path", sorted(PRESETS.glob("*.py")), ids=lambda path: path.stem)
+def test_every_preset_makes_frames_that_its_stages_can_halve(path):
+    config = load_config(path)
+    for series in 1, 2, 10:
+        studio = Studio.fit(config, Panel(random_prices(120, series), config.task))
+        assert all(side % config.model.smallest_frame == 0 for side in studio.frame_shape[:2])
+        assert studio.heatmap.mask.any(axis=(1, 2, 3)).all()
+
+
+def test_a_run_of_format_1_still_opens_and_forecasts_the_same(tmp_path):
+    stored = Run(Path(__file__).parent / "data/run_format_1")
+    origins = np.arange(len(stored.history) - 1, len(stored.panel) - 10)
+    expected = np.load(stored.path / "forecasts.npz")
+    np.testing.assert_allclose(
+        stored.forecaster.forecast(stored.panel, origins).quantiles, expected["quantiles"], atol=0.02
+    )
+    assert list(stored.metrics.index) == [5, 10]
+
+
+def skill_at_step_one(folder, follows):
+    """B's sign accuracy over the random walk's, where B's return is, or is not, A's of the day before."""
+    returns = np.random.default_rng(0).normal(0, 0.006, (6000, 2))
+    if follows:
+        returns[1:, 1] = returns[:-1, 0]
+    config = load_config("quick").override(data={"loader": "memory", "test_rows": 1000}, forecast={"samples": 16})
+    scores = evaluate(train(config, folder / "run", prices_from(returns)), baselines="random_walk").scores(
+        ["series", "step"]
+    )
+    return scores.sign_10["run", 1, "B"] - scores.sign_10["random_walk", 1, "B"]
+
+
+def test_it_learns_a_lead_that_is_there(tmp_path):
+    assert (skill := skill_at_step_one(tmp_path, follows=True)) >= 0.05, skill
+
+
+def test_it_finds_no_lead_in_independent_series(tmp_path):
+    assert (skill := skill_at_step_one(tmp_path, follows=False)) <= 0.02, skill
