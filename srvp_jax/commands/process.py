@@ -3,6 +3,9 @@
 import ctypes
 import os
 import platform
+import threading
+import time
+from functools import cache
 
 from data_pipeline.cache import cache_folder
 
@@ -14,8 +17,22 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option, value in (M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1):
             ctypes.CDLL(None).mallopt(option, value)
+        threading.Thread(target=_release_holes, daemon=True).start()
 
 
+def _release_holes() -> None:
+    """A heap that grows by much has left a large freed block unused. Kept too, such blocks would fill the memory."""
+    libc = ctypes.CDLL(None)
+    libc.sbrk.restype, libc.sbrk.argtypes = ctypes.c_size_t, [ctypes.c_ssize_t]
+    end = libc.sbrk(0)
+    while True:
+        time.sleep(0.5)
+        if libc.sbrk(0) - end > 2**29:
+            libc.malloc_trim(0)
+            end = libc.sbrk(0)
+
+
+@cache
 def tune_process() -> None:
     """Call before JAX is imported."""
     keep_freed_memory()

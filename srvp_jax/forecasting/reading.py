@@ -21,7 +21,8 @@ def read_for(run: "Run", data: pd.DataFrame | DataConfig) -> Panel:
     try:
         if isinstance(data, DataConfig):
             given = {name: value for name, value in vars(data).items() if value != getattr(DataConfig(), name)}
-            table = load_table(dataclasses.replace(reading, **given | {"source": data.source, "tickers": series}))
+            given.update(source=data.source, tickers=series)
+            table = load_table(dataclasses.replace(reading, **given))
         else:
             is_wide = set(series) <= set(data.columns)  # Even if the run's own file had several fields for each.
             table = as_table(data, dataclasses.replace(reading, column=None, wide=True) if is_wide else reading)

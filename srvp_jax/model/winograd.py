@@ -178,7 +178,7 @@ def _backward(slope: float, up: bool, saved: tuple[Array, ...], cotangents: tupl
     spectral = _transform_kernel(kernel[::-1, ::-1], taps)
     bands = _count_bands(y.shape, kernel)
 
-    def one_band(d_spectral: Array, item: tuple[Array, Band]) -> tuple[Array, tuple[Band, Array]]:
+    def one_band(d_spectral: Array, item: tuple) -> tuple[Array, tuple]:
         index, band = item
         (y_band, inside), (d_band, _) = _band(y, index, bands), _band(d_y, index, bands)
         spectrum = _spread((d_band + weights[index // bands] * (d_mean + 2 * d_square * y_band)) * inside, into, 1)

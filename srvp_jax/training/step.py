@@ -31,8 +31,8 @@ class TrainState(NamedTuple):
 class Batch(NamedTuple):
     """Runs of consecutive frames. Every window in a run is a clip."""
 
-    frames: UInt8[Array, "runs frames height width channels"]
-    mask: Bool[Array, "runs height width 1"]
+    frames: UInt8[Array | np.ndarray, "runs frames height width channels"]
+    mask: Bool[Array | np.ndarray, "runs height width 1"]
     """The pixels that show a series."""
 
 
@@ -67,14 +67,15 @@ def device_step(
     runs, length = batch.frames.shape[:2]
     frames = batch.frames.reshape(runs * length, *batch.frames.shape[2:]).astype(dtype) / 255
     starts = (np.arange(runs)[:, None] * length + np.arange(length - window + 1)).ravel()
-    clips = starts + np.arange(window)[:, None]
+    clips = jnp.asarray(starts + np.arange(window)[:, None])
+    mask = jnp.asarray(batch.mask)[starts // length]
     places = lax.axis_index(AXIS) * len(starts) + jnp.arange(len(starts))
 
     def loss(params: nnx.State) -> tuple[Array, tuple[Metrics, nnx.State]]:
         model = nnx.merge(graph, params, state.statistics, copy=True)
-        noise = draw_noise(model, jax.random.wrap_key_data(hyper.key), places, window, dtype)
-        terms, _, _ = clip_loss(model, frames, clips, noise, Mode(True, AXIS, half), batch.mask[starts // length])
-        total = sum(terms)
+        noise = draw_noise(model, jax.random.wrap_key_data(jnp.asarray(hyper.key)), places, window, dtype)
+        terms, _, _ = clip_loss(model, frames, clips, noise, Mode(True, AXIS, half), mask)
+        total = jnp.stack(terms).sum()
         return total, ({"loss": total, **terms._asdict()}, nnx.state(model, nnx.BatchStat))
 
     grads, (metrics, statistics) = jax.grad(loss, has_aux=True)(state.params)
