@@ -8,11 +8,18 @@ from pathlib import Path
 
 import platformdirs
 
+from data_pipeline.errors import UserError
+
 
 def cache_folder(kind: str) -> Path:
     """A folder under `SRVP_CACHE`, or else under the user's cache. Deleting it loses nothing but time."""
     folder = Path(os.environ.get("SRVP_CACHE") or platformdirs.user_cache_dir("srvp-jax")) / kind
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"The cache cannot be made ({error}). Set SRVP_CACHE to a folder that can be written."
+        ) from error
     return folder
 
 

@@ -14,6 +14,7 @@ from jaxtyping import Float
 from data_pipeline.dates import season_of
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
+from data_pipeline.settings import TaskConfig
 from data_pipeline.volatility import Volatility, refined, unknown_days
 
 Numbers = Float[np.ndarray, "rows series channels"]
@@ -29,6 +30,10 @@ class Encoding(Protocol):
     """A dataclass of plain lists and numbers, which a run stores as JSON."""
 
     channels: ClassVar[int]
+
+    def first_row(self, task: TaskConfig) -> int:
+        """The first row that has a frame."""
+        return task.first_value
 
     @classmethod
     def fit(cls, training: Panel) -> Self: ...
@@ -49,7 +54,7 @@ def _recent_size(moves: Float[np.ndarray, "rows series"], horizon: int) -> Width
 
 
 @dataclass(frozen=True)
-class Paper:
+class Paper(Encoding):
     """The task's values as they are: for prices, the change in percent."""
 
     channels: ClassVar[int] = 1
@@ -70,7 +75,7 @@ class Paper:
 
 
 @dataclass(frozen=True)
-class Daily:
+class Daily(Encoding):
     """Two channels: the day's log return in units of its expected size, and how that size compares with the usual.
 
     Sampled returns are scaled back, and joined to the prices that are known.
@@ -119,7 +124,7 @@ class Daily:
 
 
 @dataclass(frozen=True)
-class Seasonal:
+class Seasonal(Encoding):
     """For series with a level and seasons: the departure from recent seasons, in units of its usual size."""
 
     channels: ClassVar[int] = 1
@@ -131,9 +136,17 @@ class Seasonal:
 
     @classmethod
     def fit(cls, training: Panel) -> Self:
+        require(not training.task.prices, "The seasonal encoding is for levels. Give --task.target level.")
         season = season_of(training.dates, training.task)
+        require(
+            len(training) >= 2 * season,
+            f"Too few rows: {len(training)} train, and a season of {season} needs twice that. Set --task.season.",
+        )
         departures = cls(season, [1.0] * len(training.series)).encode(training)[..., 0]
         return cls(season, (2 * np.maximum(np.nanstd(departures, axis=0), 1e-12)).tolist())
+
+    def first_row(self, task: TaskConfig) -> int:
+        return self.season
 
     def _pattern(self, panel: Panel) -> Float[np.ndarray, "rows series"]:
         """At each row, the smoothed values at that place in the season, up to and including the row."""
@@ -151,7 +164,6 @@ class Seasonal:
         pattern, memory = self._pattern(panel), 0.5 ** (1 / self.SEASONS)
 
         def decode(origin: int, numbers: np.ndarray) -> np.ndarray:
-            require(origin + 1 >= self.season, f"Too few rows: a forecast needs a whole season of {self.season}.")
             values = numbers[..., 0] * self.unit
             expected = np.tile(pattern[origin + 1 - self.season : origin + 1], (len(values), 1, 1))
             for step in range(values.shape[1]):

@@ -10,7 +10,7 @@ from data_pipeline.errors import require
 def require_positive(section: str, settings: object, *fields: str) -> None:
     for field in fields:
         value = getattr(settings, field)
-        require(value > 0, f"--{section}.{field} must be above zero, not {value}.")
+        require(0 < value < float("inf"), f"--{section}.{field} must be above zero and finite, not {value}.")
 
 
 @dataclass(frozen=True)

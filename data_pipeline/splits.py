@@ -8,6 +8,7 @@ import pandas as pd
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import DataConfig, TaskConfig
+from data_pipeline.sources import as_table, load_table
 
 YEAR = 252
 
@@ -17,6 +18,15 @@ def first_test_row(dates: pd.DatetimeIndex, config: DataConfig) -> int:
     if config.test_start is not None:
         return int(dates.searchsorted(pd.Timestamp(config.test_start)))
     return len(dates) - (min(YEAR, len(dates) // 5) if config.test_rows is None else config.test_rows)
+
+
+def load_for_training(config: DataConfig, task: TaskConfig, data: pd.DataFrame | None = None) -> tuple[Panel, int]:
+    """The panel of `data`, or else of the config's source, and the number of its rows before the test span."""
+    panel = Panel(load_table(config) if data is None else as_table(data, config), task)
+    rows = first_test_row(panel.dates, config)
+    require(rows > 0, f"Too few rows: the data have {len(panel)}, and the test span takes them all.")
+    split_history(panel.rows(0, rows), config.validation_share)  # Refuses a short history before any other work.
+    return panel, rows
 
 
 def origins_of(start: int, stop: int, task: TaskConfig) -> Origins:

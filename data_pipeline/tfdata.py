@@ -13,6 +13,7 @@ import tensorflow_datasets as tfds
 from filelock import FileLock
 
 from data_pipeline.cache import cache_folder
+from data_pipeline.errors import UserError
 from data_pipeline.heatmap import Video
 from data_pipeline.windows import Windows
 
@@ -61,7 +62,12 @@ def _prerendered(video: Video) -> tf.Tensor:
             return _prepare(video, str(folder))
         except Exception:  # A damaged entry fails in many ways, and can always be written again.
             shutil.rmtree(folder, ignore_errors=True)
+        try:
             return _prepare(video, str(folder))
+        except tf.errors.OpError as error:
+            raise UserError(
+                f"{error.message}. Free some space, set SRVP_CACHE, or use --data.loader memory."
+            ) from error
 
 
 def stream(video: Video, windows: Windows, steps: range) -> "Batches":

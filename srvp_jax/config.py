@@ -4,7 +4,9 @@ import dataclasses
 import runpy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
 
 from data_pipeline.errors import UserError, require
 from data_pipeline.settings import DataConfig, LayoutConfig, TaskConfig, require_positive
@@ -140,8 +142,22 @@ class Config:
 
     def override(self, **sections: dict[str, Any]) -> "Config":
         """A copy with some fields changed, as in `config.override(train={"steps": 500})`."""
-        changed = {name: dataclasses.replace(getattr(self, name), **fields) for name, fields in sections.items()}
+        changed = {}
+        for name, fields in sections.items():
+            require(name in vars(self), f"A config has no section {name}, only {', '.join(vars(self))}.")
+            section = getattr(self, name)
+            changed[name] = dataclasses.replace(section, **{k: _typed(section, name, k, v) for k, v in fields.items()})
         return dataclasses.replace(self, **changed)
+
+
+def _typed(section: Any, section_name: str, name: str, value: Any) -> Any:
+    """The value as its field's type, such as a tuple for a list, so that a config equals its stored copy."""
+    types = get_type_hints(type(section))
+    require(name in types, f"A config has no field {section_name}.{name}.")
+    try:
+        return TypeAdapter(types[name]).validate_python(str(value) if isinstance(value, Path) else value)
+    except ValidationError as error:
+        raise UserError(f"{section_name}.{name} cannot be {value!r}. {error.errors()[0]['msg']}.") from error
 
 
 def load_config(name: str | Path) -> Config:

@@ -3,10 +3,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up import prices_from
 from scipy import stats
 
+from data_pipeline.panel import Panel
 from srvp_jax.config import ForecastConfig
-from srvp_jax.forecasting.calibration import Claim, Errors
+from srvp_jax.forecasting.calibration import Claim, Errors, move_together
 from srvp_jax.forecasting.draws import uniform_draws
 from srvp_jax.forecasting.forecast import DECILES, Forecast
 
@@ -35,6 +37,21 @@ def test_the_point_and_the_ranks_stay_and_p_up_agrees_with_the_quantiles(count, 
     assert (np.diff(forecast.quantiles) >= 0).all()
     below = 1 - forecast.p_up[..., None]
     assert np.where(forecast.quantiles > 0, below <= DECILES + 0.5 / count, below >= DECILES - 0.5 / count).all()
+
+
+def test_paths_keep_their_quantiles_and_take_the_series_correlation():
+    rng, truth = np.random.default_rng(0), np.array([[1, 0.8, 0], [0.8, 1, -0.4], [0, -0.4, 1]])
+    panel = Panel(prices_from(0.01 * rng.multivariate_normal(np.zeros(3), truth, 600)))
+    samples = rng.normal(size=(500, 1, 1)) * np.ones((10, 3))
+    paths = move_together(samples, panel)
+    np.testing.assert_array_equal(np.sort(paths, axis=0), np.sort(samples, axis=0))
+    np.testing.assert_allclose(np.corrcoef(paths[:, 0].T), truth, atol=0.1)
+    # Changes over five days that end a day apart share four of them.
+    assert np.corrcoef(paths[:, 7:9, 0].T)[0, 1] == pytest.approx(0.8, abs=0.1)
+
+
+def test_a_long_horizon_has_draws_too():
+    assert uniform_draws(0, pd.Timestamp("2018"), 4, 25000).mean() == pytest.approx(0.5)
 
 
 def test_an_error_weighs_half_after_its_half_life():

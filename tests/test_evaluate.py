@@ -90,7 +90,7 @@ def test_runs_start_after_the_one_that_saw_most():
         ({"config": Config(task=TaskConfig(horizon=3))}, {}, "task.horizon is 10 for a and 3 for b"),
         ({"table": PRICES[["A", "B"]]}, {}, "different series.*: C"),
         ({"table": PRICES + 1}, {}, "different data"),
-        ({}, {"data": PRICES[["A"]]}, "lack these series: B, C"),
+        ({}, {"data": PRICES[["A"]]}, "needs the series B, C"),
         ({}, {"data": PRICES[280:]}, "Too few rows"),
         ({}, {"start": DAY[295]}, "holds 5 rows"),
         ({}, {"start": "soon"}, "must be dates"),

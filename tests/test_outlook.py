@@ -1,4 +1,5 @@
 import io
+from types import SimpleNamespace
 
 import matplotlib.image
 import numpy as np
@@ -8,12 +9,14 @@ from made_up import random_prices
 
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
-from data_pipeline.settings import TaskConfig
+from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.spreadsheet import write_csv
 from srvp_jax.commands import forecast as command
+from srvp_jax.config import Config
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS
 from srvp_jax.forecasting.outlook import Outlook, forecast, sample_paths
+from srvp_jax.forecasting.reading import read_for
 from srvp_jax.report.outlook import fan_chart, outlook_text
 
 
@@ -93,7 +96,7 @@ def test_names_stay_text_and_small_prices_keep_their_digits():
 def test_refusals(smoke_run, early, tmp_path):
     with pytest.raises(UserError, match="needs the series MSFT"):
         run_command(smoke_run, early.drop(columns="MSFT"), tmp_path)
-    with pytest.raises(UserError, match="has seen data up to"):
+    with pytest.raises(UserError, match="saw data up to"):
         forecast(smoke_run, early[:-100])
     source = tmp_path / "prices.csv"
     before = source.read_bytes()
@@ -105,3 +108,12 @@ def test_refusals(smoke_run, early, tmp_path):
         with pytest.raises(UserError, match=message):
             command.main([str(smoke_run.path), "--data", str(data), "--out", str(out)])
     assert source.read_bytes() == before and list(tmp_path.iterdir()) == [source]
+
+
+def test_a_run_that_read_a_vendors_file_reads_a_clean_one_too(tmp_path):
+    table = random_prices()
+    table.to_csv(tmp_path / "clean.csv")
+    config = Config().override(data={"column": "Close", "encoding": "utf-16"})
+    run = SimpleNamespace(panel=Panel(table), config=config)
+    for data in table, DataConfig(str(tmp_path / "clean.csv")), DataConfig(str(tmp_path / "clean.csv"), wide=True):
+        np.testing.assert_allclose(read_for(run, data).levels, table)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from look_ahead import assert_forecasts_ignore_the_future
 from made_up import prices_from, random_prices
@@ -99,6 +100,44 @@ def test_another_run_is_never_overwritten(run, change, table, named):
     with pytest.raises(UserError, match=named):
         train(CONFIG.override(**change), run.path, table)
     assert files(run.path) == before
+
+
+def test_stored_forecasts_go_with_the_weights_that_made_them(run, copy):
+    shutil.rmtree(copy / "checkpoints")
+    other = train(CONFIG, copy, random_prices(200, 9, seed=1))
+    assert not np.allclose(other.forecast(other.panel, ORIGINS).point, run.forecast(run.panel, ORIGINS).point)
+
+
+def test_another_tools_run_folder_is_left_alone(tmp_path):
+    (tmp_path / "run.json").write_text('{"experiment": "theirs"}')
+    with pytest.raises(UserError, match="not ours"):
+        train(CONFIG, tmp_path, TABLE)
+    assert list(files(tmp_path).values()) == [b'{"experiment": "theirs"}']
+
+
+def test_overrides_take_their_fields_types():
+    changed = CONFIG.override(layout={"groups": ["A,B"]}, data={"end": "2018-12-31", "source": Path("a.csv")})
+    assert (changed.layout.groups, changed.data.end.year, changed.data.source) == (("A,B",), 2018, "a.csv")
+    for section, field, value in ("data", "loader", "disk"), ("train", "clip_norm", np.inf), ("train", "stpes", 1):
+        with pytest.raises(UserError, match=f"{section}.{field}"):
+            CONFIG.override(**{section: {field: value}})
+
+
+def test_bfloat16_follows_float32(run, tmp_path):
+    half = train(CONFIG.override(train={"precision": "bfloat16"}), tmp_path, TABLE)
+    assert (half.metrics.loss != run.metrics.loss).all()
+    np.testing.assert_allclose(half.metrics.loss, run.metrics.loss, rtol=0.02)
+    assert all(leaf.dtype in (np.float32, np.int32) for leaf in weights(tmp_path, 20))
+
+
+def test_a_season_longer_than_the_window(tmp_path):
+    weekly = TABLE.set_axis(pd.date_range("2010-01-03", periods=200, freq="W")) - 100
+    config = CONFIG.override(
+        task={"target": "level"}, video={"encoding": "seasonal"}, forecast={"calibration_start": 500}
+    )
+    seasonal = train(config, tmp_path, weekly)
+    assert seasonal.studio.encoding.season == 52
+    assert np.isfinite(seasonal.forecast(seasonal.panel, ORIGINS).quantiles).all()
 
 
 def test_a_folder_of_other_files_or_in_use_is_refused(tmp_path):

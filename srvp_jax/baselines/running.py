@@ -1,5 +1,6 @@
 """Runs baselines: from the cache where it can, in parallel where that pays, and without the libraries' noise."""
 
+import contextlib
 import json
 import multiprocessing
 import os
@@ -102,7 +103,7 @@ def _cache_path(baseline: Baseline, fold: Fold) -> Path:
 
 def _store(forecast: Forecast, path: Path) -> None:
     arrays = {name: value for name, value in vars(forecast).items() if isinstance(value, np.ndarray)}
-    with replacing(path) as scratch:
+    with contextlib.suppress(OSError), replacing(path) as scratch:  # A full cache costs only time.
         np.savez(scratch, allow_pickle=False, failures=json.dumps(forecast.failures), **arrays)
 
 

@@ -30,8 +30,13 @@ def main(args: Sequence[str] | None = None) -> None:
     _show_only_our_messages()
     try:
         importlib.import_module(f"{__name__}.{command}").main(args[1:])
-    except (UserError, OSError) as error:
+    except UserError as error:
         sys.exit(f"error: {error}")
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        sys.exit(f"error: {error}. Check that the folder can be written and has space; the same command then resumes.")
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -31,7 +31,6 @@ class Flags:
 def main(args: Sequence[str]) -> None:
     flags = parse(Flags, "forecast", args)
     require(flags.data.source or flags.data == STORED, "The --data.* flags need a source: give --data too.")
-    require(not flags.data.tickers, "A run forecasts all of its own series, so leave out --data.tickers.")
     _refuse_input(flags.out, flags.data.source)
     require(flags.out.suffix.lower() == ".csv" and not flags.out.is_dir(), f"--out must be a .csv file: {flags.out}.")
     tune_process()

@@ -23,10 +23,9 @@ def main(args: Sequence[str]) -> None:
     flags, config = parse_with_config(Flags, "train", args, lambda name: {"workdir": Path("runs") / name})
     tune_process()
 
-    from data_pipeline.sources import load_panel
-    from data_pipeline.splits import first_test_row
+    from data_pipeline.splits import load_for_training
 
-    panel = load_panel(config.data, config.task)  # Before JAX, so that bad data are refused at once.
+    panel, history_rows = load_for_training(config.data, config.task)  # Before JAX: bad data are refused at once.
 
     from srvp_jax.console import console
     from srvp_jax.training.devices import join_hosts
@@ -34,7 +33,7 @@ def main(args: Sequence[str]) -> None:
 
     if flags.distributed:
         join_hosts()
-    if run := train_on(panel, first_test_row(panel.dates, config.data), config, flags.workdir):
+    if run := train_on(panel, history_rows, config, flags.workdir):
         console.print(
             f"Done. The best checkpoint is of step {run.step:,}. Score it with: srvp evaluate {flags.workdir}"
         )

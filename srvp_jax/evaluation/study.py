@@ -8,8 +8,7 @@ import pandas as pd
 
 from data_pipeline.errors import UserError, require
 from data_pipeline.panel import Panel
-from data_pipeline.sources import as_table, load_table
-from data_pipeline.splits import first_test_row, split_history
+from data_pipeline.splits import load_for_training
 from srvp_jax.baselines import choose_baselines
 from srvp_jax.config import Config
 from srvp_jax.evaluation.claims import Claims
@@ -40,8 +39,8 @@ def study(
     if baselines is None:
         baselines = ["default", "arima", *(["prophet"] if find_spec("prophet") else [])]
     choose_baselines(baselines, config.task)  # What would stop the evaluation is refused before the training.
-    panel = Panel(load_table(config.data) if data is None else as_table(data, config.data), config.task)
-    history_rows = _history_rows(panel, config)
+    panel, history_rows = load_for_training(config.data, config.task, data)
+    _require_scorable(panel, history_rows, config)
 
     numbers, runs = range(config.train.seed, config.train.seed + seeds), Path(folder) / "runs"
     groups = {variant: [f"{variant}-{seed}" for seed in numbers] for variant in VARIANTS}
@@ -57,14 +56,10 @@ def study(
     return Claims(evaluate(list(configs), baselines=baselines), groups)
 
 
-def _history_rows(panel: Panel, config: Config) -> int:
+def _require_scorable(panel: Panel, rows: int, config: Config) -> None:
     require(len(panel.series) > 1, "The study compares ways to arrange several series, and the data hold one.")
-    rows = first_test_row(panel.dates, config.data)
-    require(rows > 0, f"Too few rows: the data have {len(panel)}, and the test span takes them all.")
     require(
         len(panel) - rows >= config.task.horizon,
         f"The study is scored on the test span, which holds {len(panel) - rows} rows, and a forecast needs "
         f"{config.task.horizon}. Raise --data.test_rows, or give an earlier --data.test_start.",
     )
-    split_history(panel.rows(0, rows), config.data.validation_share)
-    return rows

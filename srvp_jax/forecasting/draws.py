@@ -14,7 +14,9 @@ BITS = 30
 @lru_cache(maxsize=8)
 def _sobol(seed: int, samples: int, dimensions: int) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):  # SciPy would rather have a power of two.
-        return (qmc.Sobol(dimensions, bits=BITS, rng=seed).random(samples) * 2**BITS).astype(np.int64)
+        points = qmc.Sobol(min(dimensions, qmc.Sobol.MAXDIM), bits=BITS, rng=seed).random(samples)
+    beyond = np.random.default_rng(seed).random((samples, dimensions - points.shape[1]))
+    return (np.hstack([points, beyond]) * 2**BITS).astype(np.int64)
 
 
 def uniform_draws(

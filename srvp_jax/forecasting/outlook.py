@@ -14,7 +14,7 @@ from data_pipeline.dates import future_dates
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.wording import listed, moment
-from srvp_jax.forecasting.calibration import Samples
+from srvp_jax.forecasting.calibration import Samples, move_together
 from srvp_jax.forecasting.forecast import Forecast
 from srvp_jax.forecasting.reading import read_for
 
@@ -55,7 +55,7 @@ class Outlook:
         if stale := list(panel.table.columns[panel.table.iloc[-1].isna()]):
             log.warning(f"The last row has no value of {listed(stale)}, so the forecast starts from an earlier one.")
         (samples,) = run.forecaster.samples(panel, np.array([len(panel) - 1]))
-        return cls(run.name, panel, samples)
+        return cls(run.name, panel, move_together(samples, panel))
 
     @cached_property
     def dates(self) -> pd.DatetimeIndex:

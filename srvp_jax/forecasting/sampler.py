@@ -91,7 +91,7 @@ class Sampler:
 
         def jobs(patches: Sequence[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for origin in origins:
-                # Patches share their draws, so that what moves the whole market moves them together.
+                # Patches share their draws, which are the slow part here. Joint paths are paired up later.
                 noise = self._noise(dates[origin], samples)
                 yield from (
                     (video[patch, origin - context + 1 : origin + 1], part) for patch in patches for part in noise

@@ -18,7 +18,7 @@ from srvp_jax.forecasting.sampler import Sampler
 
 def raw_samples(sampler: Sampler, panel: Panel, origins: Origins, samples: int) -> Iterator[Samples]:
     """For each origin, the model's own samples of the task's values."""
-    studio, needed = sampler.studio, panel.task.first_value + panel.task.context
+    studio, needed = sampler.studio, sampler.studio.encoding.first_row(panel.task) + panel.task.context
     require(origins.min(initial=needed) + 1 >= needed, f"Too few rows: a forecast needs {needed} up to its origin.")
     decode = studio.encoding.decoder(panel)
     futures = sampler.futures(studio.render(panel), panel.dates, origins, samples)
@@ -57,7 +57,7 @@ class VideoForecaster:
         return Forecast.from_samples(self.samples(panel, origins))
 
     def samples(self, panel: Panel, origins: Origins) -> Iterator[Samples]:
-        """For each origin, joint paths of all the series."""
+        """For each origin, calibrated samples of each step and series."""
         config, last = self.sampler.studio.config.forecast, self.history.dates[-1]
         require(
             panel.dates[origins[0]] >= last,
@@ -85,7 +85,7 @@ class VideoForecaster:
         studio, task = self.sampler.studio, panel.task
         config, widths = studio.config.forecast, studio.encoding.widths(panel)
         # Widths need a few rows to settle.
-        first = max(first_origin, task.first_value + task.context + task.horizon)
+        first = max(first_origin, studio.encoding.first_row(task) + task.context + task.horizon)
         raw = raw_samples(self.sampler, panel, np.arange(first, rows.stop - 1), config.validation_samples)
         claims: deque[Claim] = deque(maxlen=task.horizon)
         for row in range(min(rows.start, first), rows.stop):

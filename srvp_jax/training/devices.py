@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
@@ -66,6 +68,16 @@ class Devices:
 
     def from_leader(self, tree: T) -> T:
         return multihost_utils.broadcast_one_to_all(tree) if jax.process_count() > 1 else tree
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Hosts wait for each other at the end of this, and if one was refused inside it, all stop."""
+        try:
+            yield
+        except (UserError, OSError):
+            self.anyone(True)
+            raise
+        require(not self.anyone(False), "Another host has stopped. Its output says why.")
 
     def anyone(self, flag: bool) -> bool:
         return bool(multihost_utils.process_allgather(np.array(flag)).any()) if jax.process_count() > 1 else flag

@@ -55,14 +55,14 @@ def fingerprint(table: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def differences(stored: Description, config: Config, data: dict[str, str], history_rows: int) -> list[str]:
-    """Why a stored run cannot be continued under these settings."""
+def differences(stored: Description, step: int, config: Config, data: dict[str, str], history_rows: int) -> list[str]:
+    """Why a stored run that stands at `step` cannot be continued under these settings."""
     found = []
     for section, old in dataclasses.asdict(stored.config).items():
         for field, new in vars(getattr(config, section)).items():
             name = f"{section}.{field}"
             free = name.startswith(FREE_TO_CHANGE) and name not in BINDING
-            if old[field] != new and (not free or (name == "train.steps" and new < old[field])):
+            if old[field] != new and (not free or (name == "train.steps" and new < step)):
                 found.append(f"{name} is {old[field]} there and {new} here")
     for part, new in data.items():
         if stored.data[part] != new:
@@ -94,6 +94,8 @@ class RunFolder:
             self.exists() or not any(self.path.glob("[!.]*")),
             f"{self.path} holds files but no run, and is left alone. Give another --workdir.",
         )
+        if self.exists():
+            self.description()  # Other tools write a run.json too.
         try:
             lock = FileLock(self.path / ".lock").acquire(blocking=False)
         except Timeout:
@@ -108,9 +110,9 @@ class RunFolder:
     def reading(self, name: str) -> Iterator[Path]:
         try:
             yield self.path / name
-        except (OSError, ValueError, KeyError) as error:
+        except (OSError, ValueError, KeyError, TypeError) as error:
             cause = str(error).partition("\n")[0]
-            raise UserError(f"{self.path / name} is missing or damaged ({cause}). Restore it from a copy.") from error
+            raise UserError(f"{self.path / name} is missing, damaged or not ours ({cause}).") from error
 
     def description(self) -> Description:
         require(self.exists(), f"{self.path} is not a run folder: it has no run.json.")
@@ -150,8 +152,12 @@ class RunFolder:
         kept = [line for line in self.metrics() if line["step"] <= step]
         with replacing(self.path / "metrics.jsonl") as scratch:
             scratch.write_text("".join(json.dumps(line) + "\n" for line in kept))
-        for path in self.checkpoints.glob("*.*"):
+        for path in self.leftovers():
             shutil.rmtree(path, ignore_errors=True)
+
+    def leftovers(self) -> list[Path]:
+        """Checkpoints that were being written or removed."""
+        return [*self.checkpoints.glob("*.orbax-checkpoint-tmp*"), *self.checkpoints.glob("*.pruned")]
 
     def best_step(self) -> int:
         """The checkpoint with the lowest validation loss, or else the latest."""
@@ -165,4 +171,4 @@ class RunFolder:
         steps = self.steps()
         spread = {min(steps, key=lambda step: abs(5 * step - fifth * total_steps)) for fifth in range(1, 6)}
         for step in set(steps) - spread - {steps[-1], self.best_step()}:
-            shutil.rmtree((self.checkpoints / str(step)).rename(self.checkpoints / f"{step}.old"))
+            shutil.rmtree((self.checkpoints / str(step)).rename(self.checkpoints / f"{step}.pruned"))

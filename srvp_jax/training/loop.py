@@ -100,7 +100,8 @@ class Loop:
                     since, clock = self.step, time.perf_counter()
                 if saves or stops:
                     paused = time.perf_counter()
-                    self._save(validate=saves, loss=line["loss"])
+                    with self.devices.together():
+                        self._save(validate=saves, loss=line["loss"])
                     clock += time.perf_counter() - paused
                 if stops:
                     log.info(f"Stopped at step {self.step}. The same command resumes.")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 import jax
@@ -11,8 +11,7 @@ import pandas as pd
 
 from data_pipeline.errors import UserError, require
 from data_pipeline.panel import Panel
-from data_pipeline.sources import as_table, load_table
-from data_pipeline.splits import Split, first_test_row, split_history
+from data_pipeline.splits import Split, load_for_training, split_history
 from data_pipeline.wording import moment
 from srvp_jax.config import Config
 from srvp_jax.forecasting.studio import Studio
@@ -30,28 +29,33 @@ def train(config: Config, workdir: str | Path, data: pd.DataFrame | None = None)
 
     Of several hosts, only the first keeps the folder and returns the run.
     """
-    panel = Panel(load_table(config.data) if data is None else as_table(data, config.data), config.task)
-    return train_on(panel, first_test_row(panel.dates, config.data), config, Path(workdir))
+    return train_on(*load_for_training(config.data, config.task, data), config, Path(workdir))
 
 
 def train_on(panel: Panel, history_rows: int, config: Config, workdir: Path) -> Run | None:
-    require(history_rows > 0, f"Too few rows: the data have {len(panel)}, and the test span takes them all.")
     history = panel.rows(0, history_rows)
     split = split_history(history, config.data.validation_share)
-    folder, devices = RunFolder(workdir), Devices.for_batch(config.train.batch_size)
-    with folder.locked() if devices.leads else nullcontext():
-        step = max(folder.steps(), default=0) if devices.leads else 0
-        studio = _continued(folder, config, panel, history_rows) if step else _fresh(config, history, split)
-        graph, states = checkpoints.new_models(studio)
-        if step < config.train.steps:
-            states = checkpoints.restore(folder, step, states) if step else states
-        if devices.leads:
-            encoding = dataclasses.asdict(studio.encoding)  # type: ignore[call-overload]
-            description = Description(
-                config, fingerprint(panel.table), studio.layout, encoding, history_rows, library_versions()
-            )
-            folder.describe(description, panel.table)
-            folder.rewind(step)
+    folder, devices, data = RunFolder(workdir), Devices.for_batch(config.train.batch_size), fingerprint(panel.table)
+    checksum = np.frombuffer(data["checksum"].encode(), np.uint8)
+    same_data = np.array_equal(devices.from_leader(checksum), checksum)
+    with ExitStack() as lock:
+        with devices.together():
+            require(same_data, "This host's data differ from the first host's.")
+            if devices.leads:
+                lock.enter_context(folder.locked())
+            step = max(folder.steps(), default=0) if devices.leads else 0
+            studio = _continued(folder, step, config, data, history_rows) if step else _fresh(config, history, split)
+            graph, states = checkpoints.new_models(studio)
+            if 0 < step < config.train.steps:
+                states = checkpoints.restore(folder, step, states)
+            if devices.leads:
+                if step < config.train.steps:
+                    folder.forecasts.unlink(missing_ok=True)
+                folder.describe(
+                    Description(config, data, studio.layout, vars(studio.encoding), history_rows, library_versions()),
+                    panel.table,
+                )
+                folder.rewind(step)
         resumed, states = devices.from_leader((np.int32(step), states))
         if resumed < config.train.steps:
             log.info(
@@ -59,11 +63,10 @@ def train_on(panel: Panel, history_rows: int, config: Config, workdir: Path) -> 
                 f"{len(panel.series)} series, {history_rows:,} rows up to {moment(history.dates[-1])}, in {workdir}"
             )
             _run(Loop(folder, studio, history, split, devices, graph, states, int(resumed)))
-        if not devices.leads:
-            return None
-        run = Run(workdir)
-        if config.forecast.samples:
-            run.store_forecasts()
+        with devices.together():
+            run = Run(workdir) if devices.leads else None
+            if run and config.forecast.samples:
+                run.store_forecasts()
         return run
 
 
@@ -74,9 +77,9 @@ def _fresh(config: Config, history: Panel, split: Split) -> Studio:
     return Studio.fit(config, history.rows(0, split.validation_start))
 
 
-def _continued(folder: RunFolder, config: Config, panel: Panel, history_rows: int) -> Studio:
+def _continued(folder: RunFolder, step: int, config: Config, data: dict[str, str], history_rows: int) -> Studio:
     stored = folder.description()
-    found = differences(stored, config, fingerprint(panel.table), history_rows)
+    found = differences(stored, step, config, data, history_rows)
     require(
         not found, f"{folder.path} holds another run, and is left alone: {'; '.join(found)}. Give another --workdir."
     )
