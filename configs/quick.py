@@ -24,6 +24,7 @@ def get_config() -> Config:
             "batch_size": 32,
             "run_length": 4,
             "learning_rate": 5e-4,
+            "warmup_share": 0.05,
             "log_every": 100,
             "checkpoint_every": 400,
         },

@@ -77,7 +77,7 @@ class TrainConfig:
     """The most consecutive windows in a run. Runs are shortened until a batch holds at least eight."""
     learning_rate: float = 3e-3
     """Adam's peak rate. It rises linearly over the warm-up, then falls along a cosine."""
-    warmup_share: float = 0.05
+    warmup_share: float = 0.15
     """The share of the steps that warm up."""
     clip_norm: float = 1000.0
     """Gradients with a larger global norm are scaled down to it."""
