@@ -108,7 +108,7 @@ class Evaluation:
         return score in self._scores[method] and bool(self.shared_series([method], score).any())
 
     def shared_series(self, methods: Sequence[str], score: str) -> Bool[np.ndarray, " series"]:
-        return ~np.isnan([self._scores[name][score].by_series for name in methods]).any(axis=0)
+        return ~np.isnan(np.sum([self._scores[name][score].by_series for name in methods], axis=0))
 
     def scores(self, by: str | Sequence[str] = ()) -> pd.DataFrame:
         """A column for each score, and a row for each method, or for each method and `series`, `step`, or both.
