@@ -15,9 +15,8 @@ from srvp_jax.commands.process import tune_process
 from srvp_jax.config import load_config
 
 ARMS: dict[str, dict[str, Any]] = {
-    "runs of 16": {"precision": "float32"},
-    "shuffled clips": {"precision": "float32", "run_length": 1},
-    "runs of 16, bfloat16": {"precision": "bfloat16"},
+    **{f"runs of {length}": {"precision": "float32", "run_length": length} for length in (1, 4, 8, 16)},
+    "runs of 16, bfloat16": {"precision": "bfloat16", "run_length": 16},
 }
 
 
@@ -29,7 +28,7 @@ def main(data: Path, seeds: int = 3, steps: int = 600, every: int = 50) -> None:
     schedule = {"steps": steps, "log_every": every, "checkpoint_every": every, "learning_rate": 1e-3}
     config = load_config("quick").override(
         data={"source": str(data), "end": datetime.date(2018, 12, 31), "test_rows": 0, "validation_share": 0.2},
-        train={"batch_size": full.batch_size, "run_length": full.run_length, **schedule},
+        train={"batch_size": full.batch_size, **schedule},
         forecast={"samples": 0, "validation_samples": 16},
     )
     curves = {}

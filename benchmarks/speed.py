@@ -4,6 +4,7 @@ python benchmarks/speed.py [--reference DIR --peer_python PYTHON] [--out speed.j
 """
 
 import json
+import math
 import platform
 import statistics
 import subprocess
@@ -31,6 +32,8 @@ class Flags:
     """A Python that has PyTorch."""
     batch: int | None = None
     """Default: 16 on a CPU, 128 on a GPU."""
+    run_lengths: tuple[int, ...] = ()
+    """Default: that of full.py, and the one that train.py would take for this batch, if it is shorter."""
     size: int = 64
     """The side of a frame. The official SRVP has only 64."""
     rounds: int = 3
@@ -41,12 +44,12 @@ class Flags:
 
 def training_jobs(flags: Flags, gpu: bool) -> list[Job]:
     batch, longest = flags.batch or (128 if gpu else 16), load_config("full").train.run_length
-    lengths = {max(n for n in range(1, longest + 1) if batch % n == 0), choose_run_length(batch, longest)}
-    jobs: list[Job] = [{"who": "ours", "batch": batch, "run_length": n} for n in sorted(lengths, reverse=True)]
+    lengths = flags.run_lengths or dict.fromkeys([math.gcd(batch, longest), choose_run_length(batch, longest)])
+    jobs: list[Job] = [{"who": "ours", "batch": batch, "run_length": n} for n in lengths]
     if gpu:
         peers = [(batch, "bfloat16", False), (batch, "bfloat16", True)]
     else:
-        peers = [(n, precision, False) for precision in ("float32", "bfloat16") for n in {batch, 4, 2}]
+        peers = [(n, "float32", False) for n in dict.fromkeys([batch, 4, 2])] + [(batch, "bfloat16", False)]
     jobs += [{"who": "official", "batch": n, "precision": p, "compile": c} for n, p, c in peers]
     return [job | {"work": "train"} for job in jobs]
 

@@ -22,7 +22,6 @@ def get_config() -> Config:
         train={
             "steps": 2000,
             "batch_size": 32,
-            "run_length": 4,
             "learning_rate": 5e-4,
             "warmup_share": 0.05,
             "log_every": 100,

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import io
+import logging
 import shutil
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -70,11 +71,17 @@ def _prerendered(video: Video) -> tf.Tensor:
             ) from error
 
 
+def _not_about_tfds_itself(record: logging.LogRecord) -> bool:
+    """It warns of a deprecated call that its own code makes."""
+    return "FeatureConnector.dtype" not in record.getMessage()
+
+
 def stream(video: Video, windows: Windows, steps: range) -> "Batches":
     with contextlib.suppress(RuntimeError):  # The caller's own TensorFlow code has chosen its devices already.
         tf.config.set_visible_devices([], "GPU")
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
     tfds.disable_progress_bar()
+    logging.getLogger("absl").addFilter(_not_about_tfds_itself)
     with tf.device("CPU"):
         frames = tf.reshape(_prerendered(video), (-1, *video.shape[2:]))
 

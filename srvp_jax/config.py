@@ -73,12 +73,12 @@ class TrainConfig:
     """The number of Adam steps."""
     batch_size: int = 128
     """The clips in a step, over all devices."""
-    run_length: int = 16
+    run_length: int = 4
     """The most consecutive windows in a run. Runs are shortened until a batch holds at least eight."""
     learning_rate: float = 3e-3
     """Adam's peak rate. It rises linearly over the warm-up, then falls along a cosine."""
     warmup_share: float = 0.15
-    """The share of the steps that warm up."""
+    """The share of the steps that warm up. At least 30 do."""
     clip_norm: float = 1000.0
     """Gradients with a larger global norm are scaled down to it."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -76,7 +76,8 @@ class Loop:
             take_step = self._prepare()
         with _stop_requests() as stop, progress_bar() as progress:
             bar = progress.add_task("training", total=config.steps, completed=self.step)
-            first, since, clock = self.step, self.step, time.perf_counter()
+            since, clock = self.step, time.perf_counter()
+            timed = min(self.step + 3, config.steps)  # The first two steps also fault their memory in.
             previous: list[Metrics] = []
             while self.step < config.steps:
                 metrics = take_step()
@@ -89,8 +90,10 @@ class Loop:
                 last = self.step == config.steps
                 logs, saves = (last or self.step % n == 0 for n in (config.log_every, config.checkpoint_every))
                 stops = self.devices.anyone(bool(stop)) if logs or jax.process_count() == 1 else False
-                if on_cpu() and self.step - first <= 3:
-                    self._warn_if_slow(metrics, self.step - first)
+                if on_cpu() and self.step == timed:
+                    waiting = time.perf_counter()
+                    jax.block_until_ready(metrics)
+                    self._warn_if_slow(time.perf_counter() - waiting)
                 if logs or saves or stops:
                     line = self._checked(metrics)
                 if logs:
@@ -139,16 +142,13 @@ class Loop:
 
         return take_step
 
-    def _warn_if_slow(self, metrics: list[Metrics], count: int) -> None:
-        """Times the third step: the first two also fault their memory in."""
-        start = time.perf_counter()
-        jax.block_until_ready(metrics)
-        seconds, steps = time.perf_counter() - start, self.studio.config.train.steps
-        if count == 3 and seconds > SLOW_STEP * len(self.states):
-            left = datetime.timedelta(seconds=round(seconds * (steps - self.step)))
+    def _warn_if_slow(self, seconds: float) -> None:
+        steps = self.studio.config.train.steps
+        if seconds > SLOW_STEP * len(self.states):
+            whole, thousand = (datetime.timedelta(seconds=round(seconds * n)) for n in (steps, 1000))
             log.warning(
-                f"No GPU was found. At {seconds:.1f} s a step, the rest of this run's {steps:,} steps would take about "
-                f"{left} (h:mm:ss) on this CPU. configs/quick.py is the same method at a size for laptops."
+                f"No GPU was found. On this CPU the whole run of {steps:,} steps takes about {whole} (h:mm:ss), at "
+                f"{thousand} for each thousand. configs/quick.py is the same method at a size for laptops."
             )
 
     def _checked(self, metrics: list[Metrics]) -> dict[str, float]:

@@ -19,6 +19,8 @@ from srvp_jax.model.platform import compiler_options
 from srvp_jax.model.srvp import SRVP
 
 AXIS = "devices"
+SHORTEST_WARMUP = 30
+"""Adam's first steps move every weight by the whole rate. At the paper's, that makes the states explode."""
 Metrics = dict[str, Array]
 
 
@@ -46,7 +48,7 @@ class Hyper(NamedTuple):
 
 def hyper_at(config: TrainConfig, step: int, member: int = 0) -> Hyper:
     """For the step that follows `step` finished ones."""
-    warmup = max(config.warmup_share * config.steps, 1)
+    warmup = max(config.warmup_share * config.steps, SHORTEST_WARMUP)
     rate = config.learning_rate * min((step + 1) / warmup, 1) * (1 + np.cos(np.pi * step / config.steps)) / 2
     key = np.random.SeedSequence([config.seed, member, step]).generate_state(2)
     return Hyper(np.asarray(rate, np.float32), np.asarray(config.clip_norm, np.float32), key)
