@@ -1,5 +1,6 @@
 """The convolution kernel for accelerators: XLA's own convolution, on frames laid out as usual."""
 
+from functools import partial
 from typing import Literal, NamedTuple
 
 import jax
@@ -37,11 +38,36 @@ def activate(features: Features) -> Array:
     return jax.nn.leaky_relu(x, features.slope).astype(features.raw.dtype)
 
 
-def max_pool(x: Array, axes: tuple[int, int] = (1, 2)) -> Array:
-    for axis in axes:
-        first, second = jnp.unstack(x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :]), axis=axis + 1)
-        x = jnp.where(first >= second, first, second)
-    return x
+def max_pool(features: Features, axes: tuple[int, int] = (1, 2), channel_axis: int = 3) -> Features:
+    """2x2 maxima. What the features await is monotone, so it can wait until they are a quarter of the size."""
+    sign = jnp.where(features.scale < 0, -1, 1).astype(features.raw.dtype)
+    sign = sign.reshape(-1, *[1] * (features.raw.ndim - 1 - channel_axis))
+    return features._replace(raw=sign * _maxima(axes, sign * features.raw))
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _maxima(axes: tuple[int, int], x: Array) -> Array:
+    return _maxima_and_corners(axes, x)[0]
+
+
+def _maxima_and_corners(axes: tuple[int, int], x: Array) -> tuple[Array, Array]:
+    rows = [lax.slice_in_dim(x, first, None, 2, axes[0]) for first in (0, 1)]
+    best, *others = [lax.slice_in_dim(row, first, None, 2, axes[1]) for row in rows for first in (0, 1)]
+    corners = jnp.zeros_like(best)
+    for corner, other in enumerate(others, 1):
+        best, corners = jnp.maximum(best, other), jnp.where(other > best, corner, corners)
+    return best, corners
+
+
+def _to_corners(axes: tuple[int, int], corners: Array, d_best: Array) -> tuple[Array]:
+    """One pass of vector arithmetic, where the gradient of a slice would pad and add four times."""
+    within = axes[0] + 1, axes[1] + 2
+    places = jnp.expand_dims(jnp.arange(4).reshape(2, 2), [i for i in range(corners.ndim + 2) if i not in within])
+    d_x = jnp.where(jnp.expand_dims(corners, within) == places, jnp.expand_dims(d_best, within), 0)
+    return (d_x.reshape([2 * size if axis in axes else size for axis, size in enumerate(corners.shape)]),)
+
+
+_maxima.defvjp(_maxima_and_corners, _to_corners)
 
 
 def moments(
@@ -56,7 +82,7 @@ def convolve(
     features: Features, kernel: Float[Array, "3 3 in out"], weights: Float[Array, " frames"], resample: Resample
 ) -> tuple[Array, Float[Array, "2 out"]]:
     """Activate, resample, and convolve with same padding. Returns the raw output and its `moments`."""
-    x = max_pool(activate(features)) if resample == "pool" else activate(features)
+    x = activate(max_pool(features) if resample == "pool" else features)
     dilation = 2 if resample == "up" else 1
     if resample == "up":
         # Doubling each pixel and then convolving is a transposed convolution with neighbouring taps summed:

@@ -30,7 +30,7 @@ FEWEST_TILES = 256
 """In a band. Fewer make the products inefficient."""
 THIN = 4
 """With fewer channels than this on one side, transforms cost more than they save."""
-LANE_COSTS = {48: 1.0, 64: 1.0, 32: 1.05, 16: 1.3}
+LANE_COSTS = {48: 1.0, 64: 1.0, 32: 1.05, 72: 1.1, 56: 1.1, 40: 1.1, 16: 1.3}
 """The time for each frame, by the number of frames in a group."""
 
 
@@ -50,12 +50,9 @@ def convolve(
     features: Features, kernel: Kernel, weights: Float[Array, " frames"], resample: Resample
 ) -> tuple[Packed, Moments]:
     """As `plain.convolve`."""
-    raw, scale, shift, slope = features
+    raw, scale, shift, slope = max_pool(features, (1, 3), 2) if resample == "pool" else features
     groups, lanes = raw.shape[0], raw.shape[-1]
     weights = jnp.pad(weights, (0, groups * lanes - len(weights))).reshape(groups, lanes)
-    if resample == "pool":
-        raw = max_pool(_activate(raw, scale, shift, slope), (1, 3))
-        scale, shift, slope = jnp.ones_like(scale), jnp.zeros_like(shift), 1
     if min(kernel.shape[2:]) < THIN and resample != "up":
         y = _thin(_activate(raw, scale, shift, slope), kernel)
         return y, (jnp.stack([y.mean((1, 3)), (y * y).mean((1, 3))]) * weights[:, None]).sum((1, 3))
