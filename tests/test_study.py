@@ -149,5 +149,5 @@ def test_a_killed_study_leaves_no_worker_and_resumes(tmp_path, flags, capsys):
         assert "Joint beats independent" in text and "luck of the seeds" in text
 
     assert study(runs[0].config, out, 1, baselines="none").groups["Vector"] == ["Vector-7"]
-    with pytest.raises(UserError, match=r"learning_rate is 0.003 there.*another --out"):
+    with pytest.raises(UserError, match=r"learning_rate is 0.0005 there.*another --out"):
         study(runs[0].config.override(train={"learning_rate": 0.1}), out, 1)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from threadpoolctl import threadpool_limits
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
@@ -117,7 +118,8 @@ class Garch(Baseline):
 
     def fit(self, history: Panel) -> Forecaster:
         returns = dict(zip(history.series, history.returns[1:].T, strict=True))
-        fits, failures = attempt(lambda name: fit_garch(returns[name]), history.series)
+        with threadpool_limits(1):  # Where the likelihood is flat, the optimum found depends on the order of sums.
+            fits, failures = attempt(lambda name: fit_garch(returns[name]), history.series)
         blank = GarchFit._make([*np.full(6, np.nan), np.full(len(history) - 1, np.nan)])
         by_field = zip(*(fits.get(name, blank) for name in history.series), strict=True)
         model = GarchFit(*(np.stack(field, axis=-1) for field in by_field))
