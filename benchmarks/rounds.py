@@ -40,9 +40,12 @@ class Contestant:
 
     def _ask(self, seconds: float) -> float:
         assert self.process.stdin and self.process.stdout
-        print(seconds, file=self.process.stdin, flush=True)
+        if self.process.poll() is None:
+            print(seconds, file=self.process.stdin, flush=True)
         if not (answer := self.process.stdout.readline()):
-            raise SystemExit(f"{self.process.args!r} failed.")
+            raise SystemExit(
+                f"{self.process.args!r} failed. If it gave no reason, the contestants may not fit in memory."
+            )
         seconds, self.peak_gib = json.loads(answer)
         return seconds
 

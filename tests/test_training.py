@@ -166,6 +166,12 @@ def test_a_device_out_of_memory_says_what_to_do(tmp_path, monkeypatch):
         train(CONFIG, tmp_path, TABLE)
 
 
+def test_a_step_that_cannot_fit_a_cpus_memory_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "host_memory", lambda: 1000)
+    with pytest.raises(UserError, match=r"a step needs.*quick\.py"):
+        train(CONFIG, tmp_path, TABLE)
+
+
 def test_a_damaged_checkpoint_and_a_newer_format_are_named(copy):
     for path in (copy / "checkpoints/20").rglob("d/*"):
         path.write_bytes(b"")

@@ -87,10 +87,10 @@ def show_and_save(evaluation: "Evaluation", out: Path, **report: Any) -> None:
     from srvp_jax.console import console
     from srvp_jax.report.html import write_report
 
-    show(evaluation)
     evaluation.save(out)
     write_report(evaluation, out / "report.html", **report)
     console.print(f"Wrote scores.csv, forecasts.parquet and report.html to {out}")
+    show(evaluation)  # Last, so that a closed pipe costs no file.
 
 
 def show(evaluation: "Evaluation") -> None:

@@ -16,7 +16,7 @@ import numpy as np
 from flax import nnx
 from jax.sharding import Mesh
 
-from data_pipeline.errors import UserError
+from data_pipeline.errors import UserError, require
 from data_pipeline.loaders import load_batches
 from data_pipeline.panel import Panel
 from data_pipeline.splits import Split
@@ -27,7 +27,7 @@ from srvp_jax.forecasting.studio import Studio
 from srvp_jax.forecasting.video import validation_loss
 from srvp_jax.model.platform import on_cpu, takes_half
 from srvp_jax.training import checkpoints
-from srvp_jax.training.devices import Devices
+from srvp_jax.training.devices import Devices, host_memory
 from srvp_jax.training.folder import RunFolder
 from srvp_jax.training.step import Batch, Metrics, TrainState, device_step, hyper_at, sharded
 
@@ -132,6 +132,12 @@ class Loop:
             compiling = pool.submit(lowered.compile)
             batches = load_batches(config.data.loader, video, windows, range(self.step, train.steps))
         compiled = compiling.result()
+        if on_cpu() and (analysis := compiled.memory_analysis()):  # The system would kill the process without a word.
+            require(
+                analysis.temp_size_in_bytes < 0.7 * host_memory(),
+                f"No GPU was found, and a step needs {analysis.temp_size_in_bytes / 1e9:.0f} GB, too much of this "
+                "machine's memory. Lower --train.batch_size, or use configs/quick.py.",
+            )
 
         def take_step() -> list[Metrics]:
             metrics = []

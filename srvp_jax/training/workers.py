@@ -88,12 +88,12 @@ def train_all(
 
 def _workers_that_fit(jobs: list[Job]) -> int:
     from srvp_jax.model.platform import on_cpu
+    from srvp_jax.training.devices import host_memory
 
-    if not on_cpu() or not hasattr(os, "sysconf"):
+    if not on_cpu():
         return 1
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     each = LIBRARY_BYTES + 4 * max(job.activations for job in jobs)
-    return min(joblib.cpu_count(), int(0.6 * memory / each))
+    return int(min(joblib.cpu_count(), 0.6 * host_memory() / each))
 
 
 def _side_by_side(jobs: list[Job], count: int, prepare: Callable[[], None] | None) -> None:
