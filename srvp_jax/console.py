@@ -1,12 +1,80 @@
 """Messages and progress bars. They go to standard error, which leaves standard output to results."""
 
+import datetime
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    ProgressColumn,
+    SpinnerColumn,
+    Task,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+LINE_SECONDS = 20.0
 
 # Markup is off so that a series named `[red]` stays text.
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
+class ConsoleHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(record.getMessage())
+
+
+def send_messages(handler: logging.Handler, level: int) -> None:
+    """Send our own messages to `handler`. Of other libraries', only errors show."""
+    logging.basicConfig(level=logging.ERROR)
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the traceback of each error that it raises.
+    for package in "srvp_jax", "data_pipeline":
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(level)
+
+
+class _Lines(Progress):
+    """For a log file or a notebook, where nothing can be drawn over: a plain line now and then."""
+
+    def start(self) -> None:
+        self._stopped = threading.Event()
+        threading.Thread(target=self._print_lines, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _print_lines(self) -> None:
+        while not self._stopped.wait(LINE_SECONDS):
+            for task in self.tasks:
+                self.console.print(_line(task))
+
+
+def _line(task: Task) -> str:
+    count = f"{task.completed:,.0f}/{task.total:,.0f}, " if task.total else ""
+    seconds, word = (task.time_remaining, "left") if task.time_remaining else (task.elapsed or 0, "so far")
+    return f"{task.description}: {count}{datetime.timedelta(seconds=round(seconds))} {word}"
+
+
+def _progress(*columns: ProgressColumn) -> Progress:
+    kind = Progress if console.is_interactive else _Lines
+    # The speed is taken over ten minutes, as one piece of work can outlast the default half minute.
+    return kind(*columns, console=console, transient=True, refresh_per_second=4, speed_estimate_period=600)
+
+
 def progress_bar() -> Progress:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=2)
+    description = TextColumn("{task.description}", markup=False)
+    return _progress(description, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """Progress for work that has no steps to count."""
+    with _progress(SpinnerColumn(), TextColumn(description, markup=False)) as progress:
+        progress.add_task(description, total=None)
+        yield

@@ -232,6 +232,7 @@ def test_the_cache_is_by_content_and_mends_itself(cache, monkeypatch):
 def test_workers_give_the_same_forecasts_and_stay_quiet(cache, monkeypatch, capfd):
     monkeypatch.setattr(running, "WORKERS_PAY_FROM", 0)
     monkeypatch.setattr(running, "JOB_SECONDS", 0.04)
+    monkeypatch.setattr("srvp_jax.console.LINE_SECONDS", 3600)
     fold = Fold(Panel(random_prices().assign(B=1.0)), np.arange(250, 260))
     made = run_baselines({"garch": Garch()}, [fold])["garch"]
     np.testing.assert_allclose(made.quantiles, fold.forecast(Garch()).quantiles, atol=1e-5)

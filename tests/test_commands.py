@@ -70,9 +70,8 @@ def test_from_a_file_to_a_report_without_library_noise(tmp_path):
     for script, *args in scripts:
         result = subprocess.run([sys.executable, ROOT / script, *args], cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
-        assert all(line.startswith(("Training", "step", "Done", "Wrote")) for line in result.stderr.splitlines()), (
-            result.stderr
-        )
+        lines = [line for line in result.stderr.splitlines() if not line.endswith(("left", "so far"))]
+        assert all(line.startswith(("Training", "step", "Done", "Wrote")) for line in lines), result.stderr
     forecasts = pd.read_parquet(tmp_path / "evaluation/forecasts.parquet")
     assert forecasts.groupby("method").size()["smoke"] == 31 * 10 * 3
     assert "smoke" in (tmp_path / "evaluation/report.html").read_text()
