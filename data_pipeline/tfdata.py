@@ -13,13 +13,14 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 from filelock import FileLock
 
-from data_pipeline.cache import cache_folder
-from data_pipeline.errors import UserError
+from data_pipeline.cache import cache_folder, mark_used, trim
 from data_pipeline.heatmap import Video
 from data_pipeline.windows import Windows
 
 if TYPE_CHECKING:
     from data_pipeline.loaders import Batches
+
+log = logging.getLogger(__name__)
 
 STEPS_AT_ONCE = 64
 """Python holds the interpreter lock while it lists a batch's rows, so it lists many at a time."""
@@ -58,17 +59,17 @@ def _prerendered(video: Video) -> tf.Tensor:
     """Written once, under a key of the pixels, which covers the data and every setting that shaped them."""
     key = hashlib.sha256(repr(video.shape).encode() + video.tobytes()).hexdigest()[:32]
     folder = cache_folder("videos") / key
+    mark_used(folder)
+    trim(folder.parent)
     with FileLock(folder.with_suffix(".lock")):
-        try:
-            return _prepare(video, str(folder))
-        except Exception:  # A damaged entry fails in many ways, and can always be written again.
-            shutil.rmtree(folder, ignore_errors=True)
-        try:
-            return _prepare(video, str(folder))
-        except tf.errors.OpError as error:
-            raise UserError(
-                f"{error.message}. Free some space, set SRVP_CACHE, or use --data.loader memory."
-            ) from error
+        for _ in range(2):  # A damaged entry fails in many ways, and can always be written again.
+            try:
+                return _prepare(video, str(folder))
+            except Exception as error:
+                cause = str(error).partition("\n")[0]
+                shutil.rmtree(folder, ignore_errors=True)
+    log.warning(f"The video could not be cached, and is streamed from memory ({cause}).")
+    return tf.constant(video)
 
 
 def _not_about_tfds_itself(record: logging.LogRecord) -> bool:

@@ -17,7 +17,7 @@ import numpy as np
 
 import data_pipeline
 import srvp_jax
-from data_pipeline.cache import cache_folder, replacing
+from data_pipeline.cache import cache_folder, mark_used, replacing, trim
 from data_pipeline.panel import Origins, Panel
 from srvp_jax.baselines.base import Baseline, cause_of, concatenate, failed
 from srvp_jax.console import progress_bar
@@ -61,7 +61,9 @@ def run_baselines(baselines: Mapping[str, Baseline], folds: Sequence[Fold]) -> d
                 done[key] = concatenate(forecasts, axis=2)
                 if all(finished):
                     _store(done[key], paths[key])
-            progress.update(bar, advance=1, description=key[0])
+            progress.update(bar, advance=1, description=f"baselines, {key[0]}")
+    if jobs:
+        trim(cache_folder("baselines"))
     return {name: concatenate([done.pop((name, fold)) for fold in folds], axis=0) for name in baselines}
 
 
@@ -108,6 +110,7 @@ def _store(forecast: Forecast, path: Path) -> None:
 
 
 def _load(path: Path) -> Forecast | None:
+    mark_used(path)
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
             failures = json.loads(stored["failures"].item())

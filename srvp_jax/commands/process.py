@@ -1,13 +1,21 @@
 """Settings of the whole process that make JAX faster. A command may choose these; importing the library must not."""
 
 import ctypes
+import logging
 import os
 import platform
+import re
 import threading
 import time
+import warnings
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
+from typing import Any
 
-from data_pipeline.cache import cache_folder
+from data_pipeline.cache import MOST_BYTES, cache_folder
+
+log = logging.getLogger(__name__)
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
@@ -32,9 +40,32 @@ def _release_holes() -> None:
             end = libc.sbrk(0)
 
 
+def _drop_broken_programs(folder: Path) -> None:
+    """JAX never replaces an entry that a kill or a full disk cut short. It would warn and compile again for ever."""
+    show = warnings.showwarning
+
+    def mend(message: Warning | str, *where: Any, **more: Any) -> None:
+        found = re.match(r"Error \w+ persistent compilation cache entry for '(.+?)'", str(message))
+        if not found:
+            return show(message, *where, **more)
+        _say_once(f"The cache {folder} is damaged or full, which only costs time.")
+        with suppress(OSError):
+            for path in folder.glob(f"{found[1]}-*"):
+                path.unlink()
+
+    warnings.showwarning = mend  # type: ignore[assignment]
+
+
+_say_once = cache(log.warning)
+
+
 @cache
 def tune_process() -> None:
     """Call before JAX is imported."""
     keep_freed_memory()
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder("compiled")))
+    folder = cache_folder("compiled")
+    os.environ["SRVP_CACHE"] = str(folder.parent)  # Workers share it, even if it is a temporary one.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
+    if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder)) == str(folder):  # The user's own is left alone.
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(MOST_BYTES))
+        _drop_broken_programs(folder)
