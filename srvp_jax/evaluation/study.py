@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from data_pipeline.errors import UserError, require
+from data_pipeline.errors import require
 from data_pipeline.panel import Panel
 from data_pipeline.splits import load_for_training
 from srvp_jax.baselines import choose_baselines
@@ -49,10 +49,7 @@ def study(
         for variant, names in groups.items()
         for name, seed in zip(names, numbers, strict=True)
     }
-    try:
-        train_all(panel, history_rows, configs, workers, prepare)
-    except UserError as error:
-        raise UserError(str(error).replace("--workdir", "--out")) from error
+    train_all(panel, history_rows, configs, workers, prepare)
     return Claims(evaluate(list(configs), baselines=baselines), groups)
 
 

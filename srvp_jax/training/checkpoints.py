@@ -41,7 +41,8 @@ def save(folder: RunFolder, step: int, states: Sequence[TrainState]) -> None:
     try:
         _checkpointer().save(path, dict(zip(_names(states[0]), arrays, strict=True)))
     except (OSError, ValueError) as error:
-        cause = str(error).partition(" [")[0]
+        folder.remove_leftovers()
+        cause = str(error).partition(" [")[0].rpartition(": ")[2]
         raise UserError(
             f"{path} could not be written ({cause}). Free some space, and run the command again."
         ) from error

@@ -19,11 +19,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-def host_memory() -> float:
-    """In bytes; infinite where the system does not say."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else float("inf")
-
-
 def join_hosts() -> None:
     """JAX finds its peers by itself under Slurm, Open MPI and Kubernetes. Elsewhere the environment names them."""
     count, index = (

@@ -15,7 +15,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
-from data_pipeline.cache import replacing
+from data_pipeline.cache import SCRATCH, replacing
 from data_pipeline.errors import UserError, require
 from data_pipeline.layouts import Layout
 from data_pipeline.wording import listed, moment
@@ -27,6 +27,7 @@ FREE_TO_CHANGE = "data.", "forecast.", "train.steps", "train.log_every", "train.
 """Settings that do not shape the weights. The data are compared by content instead."""
 BINDING = "data.validation_share", "forecast.validation_samples"
 """Among those, the ones that choose the best checkpoint."""
+ELSEWHERE = "another --workdir (for a study or the demo, another --out)"
 
 
 @dataclass(frozen=True)
@@ -88,19 +89,20 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """For a trainer. Refuses a folder that holds anything but a run, or that another trainer has."""
-        require(self.path.is_dir() or not self.path.exists(), f"{self.path} is a file. Give another --workdir.")
+        require(self.path.is_dir() or not self.path.exists(), f"{self.path} is a file. Give {ELSEWHERE}.")
         self.path.mkdir(parents=True, exist_ok=True)
         require(
             self.exists() or not any(self.path.glob("[!.]*")),
-            f"{self.path} holds files but no run, and is left alone. Give another --workdir.",
+            f"{self.path} holds files but no run, and is left alone. Give {ELSEWHERE}.",
         )
         if self.exists():
             self.description()  # Other tools write a run.json too.
         try:
             lock = FileLock(self.path / ".lock").acquire(blocking=False)
         except Timeout:
-            raise UserError(f"Another process is training in {self.path}. Wait, or give another --workdir.") from None
+            raise UserError(f"Another process is training in {self.path}. Wait, or give {ELSEWHERE}.") from None
         with lock:
+            self.remove_leftovers()  # First, as on a full disk nothing else can be written.
             yield
 
     def exists(self) -> bool:
@@ -152,12 +154,16 @@ class RunFolder:
         kept = [line for line in self.metrics() if line["step"] <= step]
         with replacing(self.path / "metrics.jsonl") as scratch:
             scratch.write_text("".join(json.dumps(line) + "\n" for line in kept))
-        for path in self.leftovers():
-            shutil.rmtree(path, ignore_errors=True)
 
     def leftovers(self) -> list[Path]:
         """Checkpoints that were being written or removed."""
         return [*self.checkpoints.glob("*.orbax-checkpoint-tmp*"), *self.checkpoints.glob("*.pruned")]
+
+    def remove_leftovers(self) -> None:
+        for path in self.leftovers():
+            shutil.rmtree(path, ignore_errors=True)
+        for path in self.path.glob(f"{SCRATCH}*"):
+            path.unlink()
 
     def best_step(self) -> int:
         """The checkpoint with the lowest validation loss, or else the latest."""

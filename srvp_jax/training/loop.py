@@ -21,14 +21,15 @@ from data_pipeline.loaders import load_batches
 from data_pipeline.panel import Panel
 from data_pipeline.splits import Split
 from data_pipeline.windows import Windows, choose_run_length
-from srvp_jax.console import console, progress_bar
+from srvp_jax.console import progress_bar, working
 from srvp_jax.forecasting.sampler import Sampler
 from srvp_jax.forecasting.studio import Studio
 from srvp_jax.forecasting.video import validation_loss
 from srvp_jax.model.platform import on_cpu, takes_half
 from srvp_jax.training import checkpoints
-from srvp_jax.training.devices import Devices, host_memory
+from srvp_jax.training.devices import Devices
 from srvp_jax.training.folder import RunFolder
+from srvp_jax.training.memory import host_memory
 from srvp_jax.training.step import Batch, Metrics, TrainState, device_step, hyper_at, sharded
 
 log = logging.getLogger(__name__)
@@ -72,7 +73,7 @@ class Loop:
 
     def run(self) -> None:
         config = self.studio.config.train
-        with console.status("compiling"):
+        with working("compiling"):
             take_step = self._prepare()
         with _stop_requests() as stop, progress_bar() as progress:
             bar = progress.add_task("training", total=config.steps, completed=self.step)
@@ -135,8 +136,8 @@ class Loop:
         if on_cpu() and (analysis := compiled.memory_analysis()):  # The system would kill the process without a word.
             require(
                 analysis.temp_size_in_bytes < 0.7 * host_memory(),
-                f"No GPU was found, and a step needs {analysis.temp_size_in_bytes / 1e9:.0f} GB, too much of this "
-                "machine's memory. Lower --train.batch_size, or use configs/quick.py.",
+                f"No GPU was found, and a step needs {analysis.temp_size_in_bytes / 1e9:.0f} GB, too much of the "
+                f"{host_memory() / 1e9:.0f} GB here. Lower --train.batch_size, or use configs/quick.py.",
             )
 
         def take_step() -> list[Metrics]:

@@ -5,11 +5,10 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 
-import jax
 import numpy as np
 import pandas as pd
 
-from data_pipeline.errors import UserError, require
+from data_pipeline.errors import require
 from data_pipeline.panel import Panel
 from data_pipeline.splits import Split, load_for_training, split_history
 from data_pipeline.wording import moment
@@ -17,8 +16,9 @@ from srvp_jax.config import Config
 from srvp_jax.forecasting.studio import Studio
 from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
-from srvp_jax.training.folder import Description, RunFolder, differences, fingerprint, library_versions
+from srvp_jax.training.folder import ELSEWHERE, Description, RunFolder, differences, fingerprint, library_versions
 from srvp_jax.training.loop import Loop
+from srvp_jax.training.memory import if_out_of_memory
 from srvp_jax.training.run import Run, studio_of
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ def train(config: Config, workdir: str | Path, data: pd.DataFrame | None = None)
     return train_on(*load_for_training(config.data, config.task, data), config, Path(workdir))
 
 
+@if_out_of_memory("Lower --train.batch_size, or use a smaller config.")
 def train_on(panel: Panel, history_rows: int, config: Config, workdir: Path) -> Run | None:
     history = panel.rows(0, history_rows)
     split = split_history(history, config.data.validation_share)
@@ -62,11 +63,12 @@ def train_on(panel: Panel, history_rows: int, config: Config, workdir: Path) -> 
                 f"{f'Resuming at step {resumed:,}' if resumed else 'Training'} on {devices}: "
                 f"{len(panel.series)} series, {history_rows:,} rows up to {moment(history.dates[-1])}, in {workdir}"
             )
-            _run(Loop(folder, studio, history, split, devices, graph, states, int(resumed)))
+            Loop(folder, studio, history, split, devices, graph, states, int(resumed)).run()
         with devices.together():
             run = Run(workdir) if devices.leads else None
             if run and config.forecast.samples:
-                run.store_forecasts()
+                with if_out_of_memory("The weights are saved. Run the command again with fewer --forecast.samples."):
+                    run.store_forecasts()
         return run
 
 
@@ -80,18 +82,5 @@ def _fresh(config: Config, history: Panel, split: Split) -> Studio:
 def _continued(folder: RunFolder, step: int, config: Config, data: dict[str, str], history_rows: int) -> Studio:
     stored = folder.description()
     found = differences(stored, step, config, data, history_rows)
-    require(
-        not found, f"{folder.path} holds another run, and is left alone: {'; '.join(found)}. Give another --workdir."
-    )
+    require(not found, f"{folder.path} holds another run, and is left alone: {'; '.join(found)}. Give {ELSEWHERE}.")
     return studio_of(dataclasses.replace(stored, config=config))
-
-
-def _run(loop: Loop) -> None:
-    try:
-        loop.run()
-    except (jax.errors.JaxRuntimeError, MemoryError) as error:
-        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "ut of memory" in str(error):
-            raise UserError(
-                "The device ran out of memory. Lower --train.batch_size, or use a smaller config."
-            ) from error
-        raise

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from multiprocessing.connection import Connection
 from multiprocessing.queues import Queue
 from pathlib import Path
@@ -18,10 +19,12 @@ import joblib
 from joblib.externals import loky
 
 from data_pipeline.errors import UserError
+from data_pipeline.layouts import make_layout
 from data_pipeline.panel import Panel
 from srvp_jax.config import Config
-from srvp_jax.console import console, progress_bar
+from srvp_jax.console import console, progress_bar, send_messages
 from srvp_jax.training.folder import RunFolder
+from srvp_jax.training.memory import host_memory
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +53,10 @@ class Job:
     def share_done(self) -> float:
         return max((line["step"] for line in RunFolder(self.folder).metrics()), default=0) / self.config.train.steps
 
-    @property
+    @cached_property
     def models(self) -> int:
-        return 1 if self.config.model.shared else -(-len(self.panel.series) // self.config.layout.patch**2)
+        config, history = self.config, self.panel.rows(0, self.history_rows)
+        return 1 if config.model.shared else make_layout(history, config.layout, config.video.size).patches
 
     @property
     def activations(self) -> int:
@@ -88,7 +92,6 @@ def train_all(
 
 def _workers_that_fit(jobs: list[Job]) -> int:
     from srvp_jax.model.platform import on_cpu
-    from srvp_jax.training.devices import host_memory
 
     if not on_cpu():
         return 1
@@ -157,11 +160,7 @@ def _settle(cores: list[int], lifeline: Connection, messages: Queue, prepare: Ca
     if prepare:
         prepare()
     console.quiet = True
-    logging.basicConfig(level=logging.ERROR)
-    for package in "srvp_jax", "data_pipeline":
-        logger = logging.getLogger(package)
-        logger.handlers, logger.propagate = [logging.handlers.QueueHandler(messages)], False
-        logger.setLevel(logging.WARNING)
+    send_messages(logging.handlers.QueueHandler(messages), logging.WARNING)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C reaches the parent too, which speaks for all.
     threading.Thread(target=_stop_with_parent, args=[lifeline], daemon=True).start()
 
