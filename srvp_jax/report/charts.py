@@ -184,15 +184,22 @@ def plot_calibration(evaluation: Evaluation, groups: Groups | None = None) -> Pi
     return figure
 
 
+def logged_metrics(evaluation: Evaluation) -> list[str]:
+    return list(dict.fromkeys(metric for run in evaluation.runs.values() for metric in run.metrics))
+
+
 @figure_style()
 def plot_training(evaluation: Evaluation, metric: str = "validation_ql", groups: Groups | None = None) -> Picture:
     """A column of the runs' `metrics` over the training steps. A dot marks each checkpoint that was evaluated."""
     require(evaluation.runs, "Training curves need a run, and this evaluation has none.")
+    runs = {name: run for name, run in evaluation.runs.items() if metric in run.metrics}  # Some may have stopped early.
+    require(
+        runs, f"The runs have no metric {metric!r}. They have: {listed(logged_metrics(evaluation), 20) or 'none yet'}."
+    )
     lineup, words = Lineup(evaluation, groups), WORDS.get(metric, metric)
     figure, axes = new_chart()
     curves, dots = {}, {}
-    for name, run in evaluation.runs.items():
-        require(metric in run.metrics, f"{name} has no metric {metric!r}. It has: {listed(run.metrics, 20)}.")
+    for name, run in runs.items():
         label, curve = lineup.label_of[name], run.metrics[metric].dropna()
         look: dict[str, Any] = {"color": lineup.colours[label], "label": label}
         if run.path not in curves:  # Checkpoints of one run share its curve.

@@ -13,7 +13,7 @@ from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.verdicts import QUESTIONS
 from srvp_jax.report.charts import new_chart
 from srvp_jax.report.lineup import Groups, Lineup, add_legend, short
-from srvp_jax.report.page import INK, Picture, figure_style
+from srvp_jax.report.page import INK, Picture, draw_bands, figure_style
 
 FANS = 4
 """Forecasts in a chart. Each starts where the one before it ends."""
@@ -70,8 +70,7 @@ def plot_fan(
                 continue
             (line,) = axes.plot(x, forecast.point[place, :, column], linewidth=1.5, marker=".", markersize=3, **look)
             if deciles is not None:
-                for i in range(deciles.shape[1] // 2):
-                    axes.fill_between(x, deciles[:, i], deciles[:, -1 - i], alpha=0.13, lw=4 * (len(x) == 1), **look)
+                draw_bands(axes, x, deciles, **look)
         artists.append(line)
 
     locator = AutoDateLocator(minticks=3, maxticks=7)

@@ -10,7 +10,14 @@ import pandas as pd
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.summary import as_text, failure_lines, ranked_table, series_tables
 from srvp_jax.report import paper
-from srvp_jax.report.charts import headline_scores, plot_calibration, plot_series, plot_steps, plot_training
+from srvp_jax.report.charts import (
+    headline_scores,
+    logged_metrics,
+    plot_calibration,
+    plot_series,
+    plot_steps,
+    plot_training,
+)
 from srvp_jax.report.fans import plot_fan
 from srvp_jax.report.frames import Animation, play_video, plot_frame
 from srvp_jax.report.lineup import Groups, Lineup
@@ -46,6 +53,7 @@ def write_report(
     runs = dict(list(lineup.runs.items())[:MOST_RUNS])
     # In a backtest, the run that was given may have seen every date that is scored.
     unseen = [label for label, run in runs.items() if run.history.dates[-1] <= panel.dates[evaluation.origins[-1]]]
+    curves = [metric for metric in ("loss", "validation_ql") if metric in logged_metrics(evaluation)]
     figures: dict[str, Sequence[Picture | Animation]] = {
         "series": [plot_series(evaluation, score, groups) for score in headline],
         "steps": [plot_steps(evaluation, score, groups) for score in [headline[0], *["ql"] * distributions]],
@@ -55,7 +63,7 @@ def write_report(
         else [],
         "frames": [plot_frame(evaluation, label, groups=groups) for label in runs],
         "video": [play_video(evaluation, label, groups=groups) for label in unseen],
-        "training": [plot_training(evaluation, metric, groups) for metric in ("loss", "validation_ql") if runs],
+        "training": [plot_training(evaluation, metric, groups) for metric in curves],
     }
     write_page(
         "report.html",

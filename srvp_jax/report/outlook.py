@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from data_pipeline.cache import replacing
 from data_pipeline.wording import moment
 from srvp_jax.forecasting.outlook import Outlook
-from srvp_jax.report.page import BLUE, INK, figure_style
+from srvp_jax.report.page import BLUE, INK, draw_bands, figure_style
 
 MOST_SERIES = 12
 PAST_HORIZONS = 3
@@ -52,12 +52,10 @@ def fan_chart(outlook: Outlook) -> Figure:
             known, quantiles = panel.levels if levels else panel.values, outlook.summary(levels).quantiles
             assert quantiles is not None
             for number, axes in enumerate(column):
-                fan = np.vstack([np.full(9, known[-1, number]), quantiles[0, :, number]]).T
+                fan = np.vstack([np.full(9, known[-1, number]), quantiles[0, :, number]])
                 axes.plot(panel.dates[past], known[past, number], color=INK, label="known")
-                axes.plot(dates, fan[4], color=BLUE, label="median")
-                for low in range(4):
-                    label = None if low else "80, 60, 40 and 20% bands"
-                    axes.fill_between(dates, fan[low], fan[-1 - low], color=BLUE, alpha=0.15, lw=0, label=label)
+                axes.plot(dates, fan[:, 4], color=BLUE, label="median")
+                draw_bands(axes, dates, fan, color=BLUE).set_label("80, 60, 40 and 20% bands")
                 axes.set_title(series[number][:50], y=1, pad=3)
                 axes.set_ylabel(unit_of(outlook, levels))
             column[-1].set_xlabel("date")

@@ -11,6 +11,10 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import numpy as np
+from jaxtyping import Float
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from data_pipeline.cache import replacing
@@ -64,6 +68,15 @@ class Picture(Figure):
 
     def _repr_png_(self) -> bytes:
         return as_png(self, 110)
+
+
+def draw_bands(axes: Axes, dates: Any, deciles: Float[np.ndarray, "dates deciles"], **look: Any) -> Artist:
+    """A fan: the 80, 60, 40 and 20% bands, one over the other. Returns the widest, for a legend."""
+    width = 4 * (len(deciles) == 1)  # A band of one date has no area, only its edge.
+    bands = [
+        axes.fill_between(dates, deciles[:, i], deciles[:, -1 - i], alpha=0.14, lw=width, **look) for i in range(4)
+    ]
+    return bands[0]
 
 
 def as_png(figure: Figure, dpi: int) -> bytes:

@@ -16,6 +16,7 @@ from data_pipeline.encodings import ENCODINGS
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
+from srvp_jax.console import working
 from srvp_jax.forecasting.calibration import Errors
 from srvp_jax.forecasting.forecast import Forecast
 from srvp_jax.forecasting.studio import Studio
@@ -64,7 +65,7 @@ class Run:
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """metrics.jsonl, with a row for each step that was logged."""
-        return pd.DataFrame(self._folder.metrics()).groupby("step").first()
+        return pd.DataFrame(self._folder.metrics() or {"step": []}).groupby("step").first()
 
     @cached_property
     def forecaster(self) -> "VideoForecaster":
@@ -125,7 +126,8 @@ class Run:
             return
         stored = {"key": np.array(self._key)}
         if self.config.forecast.calibrate:
-            stored["errors"] = self.forecaster.errors.counts
+            with working("calibrating"):
+                stored["errors"] = self.forecaster.errors.counts
         if len(origins := origins_of(len(self.history), len(self.panel), self.config.task)):
             made = vars(self.forecaster.forecast(self.panel, origins))
             stored |= {"origins": origins, **{part: made[part] for part in ("point", "p_up", "quantiles")}}
