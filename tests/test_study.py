@@ -57,7 +57,7 @@ def test_each_claim_gets_the_finding_that_was_built_in(monkeypatch):
     assert "not tested. It needs Video-DeepInsight" in deepinsight
     assert ": the opposite holds on" in vector and ";" not in vector
     assert ": holds on" in arima
-    assert "not tested" in prophet and "srvp-jax[prophet]" in prophet
+    assert "not tested" in prophet and "pip install prophet" in prophet
 
     tests = claims.tests.set_index(["rival", "score"])
     assert len(tests) == 12 and (tests.loc["Video-Shuffled", "p"] == 1).all()

@@ -11,7 +11,7 @@ from data_pipeline.panel import Origins, Panel
 from srvp_jax.baselines.base import EachSeries, Predict
 from srvp_jax.forecasting.forecast import Forecast
 
-MISSING = "The baseline prophet needs its package: pip install 'srvp-jax[prophet]'."
+MISSING = "The baseline prophet needs its package: pip install prophet."
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pandas as pd
 from srvp_jax.baselines.prophet import MISSING
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.scores import higher_is_better, sign_score
-from srvp_jax.evaluation.significance import LEVEL, MIN_BLOCKS, holm
+from srvp_jax.evaluation.significance import LEVEL, MIN_BLOCKS, holm, p_as_text
 from srvp_jax.evaluation.summary import as_text, title_of
 
 FULL = "Video-Full"
@@ -111,8 +111,7 @@ class Claims:
         """A row for each rival and a column for each score."""
         cells: dict[str, dict[str, str]] = {}
         for test in self.tests.itertuples():
-            p = "p < 0.001" if test.p_holm < 0.001 else f"p = {test.p_holm:.3f}"
-            cell = f"{test.difference:+.3f} [{test.low:+.3f}, {test.high:+.3f}], {p}"
+            cell = f"{test.difference:+.3f} [{test.low:+.3f}, {test.high:+.3f}], {p_as_text(test.p_holm)}"
             cells.setdefault(title_of(test.score), {})[test.rival] = cell
         return pd.DataFrame(cells).rename_axis("rival")
 

@@ -59,6 +59,10 @@ def p_lower(losses: ByOrigin, reference: ByOrigin, block: int) -> float:
     return test.pvalue / 2 if test.statistic < 0 else 1 - test.pvalue / 2
 
 
+def p_as_text(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
 def holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
     """P-values corrected for the number of tests. One that could not be made counts as a test that failed."""
     from statsmodels.stats.multitest import multipletests

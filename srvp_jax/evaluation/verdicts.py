@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from srvp_jax.evaluation.scores import Score, nanmean
-from srvp_jax.evaluation.significance import LEVEL, MIN_BLOCKS, holm, p_lower
+from srvp_jax.evaluation.significance import LEVEL, MIN_BLOCKS, holm, p_as_text, p_lower
 
 if TYPE_CHECKING:
     from srvp_jax.evaluation.results import Evaluation
@@ -54,8 +54,7 @@ def judge(evaluation: "Evaluation", topic: str, score: str, reference: str) -> V
 
     def margin(name: str) -> str:
         test = tests.loc[name]
-        p = "p < 0.001" if test["p_holm"] < 0.001 else f"p = {test['p_holm']:.3f}"
-        return f"{name} ({test['relative']:+.1%}, corrected {p})"
+        return f"{name} ({test['relative']:+.1%}, corrected {p_as_text(test['p_holm'])})"
 
     winners = list(tests[tests["wins"]].sort_values("relative").index)
     claim = f"{reference} on {SCORE_WORDS[score]} by more than luck"
