@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from data_pipeline.errors import UserError
+from srvp_jax.console import ConsoleHandler, send_messages
+from srvp_jax.training.memory import if_out_of_memory
 
 COMMANDS = {
     "demo": "train, evaluate and report on the sample, offline",
@@ -27,9 +29,11 @@ def main(args: Sequence[str] | None = None) -> None:
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary, add_help=False)
     command = parser.parse_args(args[:1]).command
-    _show_only_our_messages()
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    send_messages(ConsoleHandler(), logging.INFO)
     try:
-        importlib.import_module(f"{__name__}.{command}").main(args[1:])
+        with if_out_of_memory("Use fewer series, rows or samples, or a machine with more."):
+            importlib.import_module(f"{__name__}.{command}").main(args[1:])
     except UserError as error:
         sys.exit(f"error: {error}")
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
@@ -39,19 +43,3 @@ def main(args: Sequence[str] | None = None) -> None:
         sys.exit(f"error: {error}. Check that the folder can be written and has space; the same command then resumes.")
     except KeyboardInterrupt:
         sys.exit(130)
-
-
-class _Messages(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        from srvp_jax.console import console
-
-        console.print(record.getMessage())
-
-
-def _show_only_our_messages() -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    logging.basicConfig(level=logging.ERROR)
-    for package in "srvp_jax", "data_pipeline":
-        logger = logging.getLogger(package)
-        logger.handlers, logger.propagate = [_Messages()], False
-        logger.setLevel(logging.INFO)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from srvp_jax.commands.evaluate import require_folder, show_and_save
 from srvp_jax.commands.flags import parse
+from srvp_jax.commands.output import require_folder, show_and_save
 from srvp_jax.commands.process import tune_process
 from srvp_jax.config import load_config
 

@@ -12,6 +12,7 @@ import tyro
 from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig
 from srvp_jax.commands.flags import parse
+from srvp_jax.commands.output import require_folder
 
 PRINTED_ROWS = 30
 
@@ -40,6 +41,8 @@ def run(
     from srvp_jax.report.diagnosis import tests_as_text, write_diagnosis
 
     require(pictures >= 0, "--pictures cannot be negative.")
+    page = out if out.suffix.lower() in (".html", ".htm") else out / "diagnosis.html"
+    require_folder(page.parent)
     diagnosis = diagnose(load_table(dataclasses.replace(data, source=source)), season, decomposition)
     tests = tests_as_text(diagnosis)
     print(textwrap.fill(diagnosis.scope, 100), tests.head(PRINTED_ROWS).to_string(index=False), sep="\n\n")
@@ -48,7 +51,6 @@ def run(
     print("\nThe tests give p-values. Trend and season are strengths from 0 to 1.")
     for topic, reading in diagnosis.readings.items():
         print("\n" + textwrap.fill(f"{topic}: {reading}", 100, break_on_hyphens=False))
-    page = out if out.suffix.lower() in (".html", ".htm") else out / "diagnosis.html"
     write_diagnosis(diagnosis, Path(source).name, page, pictures)
     log.info(f"Wrote {page}.")
 

@@ -6,21 +6,14 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import tyro
 
-from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig, TaskConfig
-from srvp_jax.commands.flags import parse
+from srvp_jax.commands.flags import STORED, given_data, parse
+from srvp_jax.commands.output import require_folder, show_and_save
 from srvp_jax.commands.process import tune_process
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from srvp_jax.evaluation.results import Evaluation
-
-STORED = DataConfig(source="")
 
 
 @dataclass(frozen=True)
@@ -54,7 +47,7 @@ class Flags:
 
 def main(args: Sequence[str]) -> None:
     flags = parse(Flags, "evaluate", args)
-    require(flags.data.source or flags.data == STORED, "The --data.* flags need a source: give --data too.")
+    data = given_data(flags.data)
     require_folder(flags.out)
     if not (flags.refit_every and flags.runs):
         os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -64,7 +57,7 @@ def main(args: Sequence[str]) -> None:
 
     evaluation = evaluate(
         flags.runs,
-        flags.data if flags.data.source else None,
+        data,
         flags.start,
         flags.end,
         flags.baselines,
@@ -76,31 +69,3 @@ def main(args: Sequence[str]) -> None:
         workdir=flags.out / "folds",
     )
     show_and_save(evaluation, flags.out)
-
-
-def require_folder(out: Path) -> None:
-    require(out.is_dir() or not out.exists(), f"--out must be a folder, and {out} is a file.")
-
-
-def show_and_save(evaluation: "Evaluation", out: Path, **report: Any) -> None:
-    """Print the results and write an evaluation folder. `report` holds the options of `write_report`."""
-    from srvp_jax.console import console
-    from srvp_jax.report.html import write_report
-
-    evaluation.save(out)
-    write_report(evaluation, out / "report.html", **report)
-    console.print(f"Wrote scores.csv, forecasts.parquet and report.html to {out}")
-    show(evaluation)  # Last, so that a closed pipe costs no file.
-
-
-def show(evaluation: "Evaluation") -> None:
-    """Print the tables and the verdicts to standard output."""
-    from srvp_jax.evaluation.summary import failure_lines, ranked_table, series_tables
-
-    def table(title: str, cells: "pd.DataFrame") -> None:
-        print(title, cells.rename_axis(index=None, columns=None).to_string(col_space=6), sep="\n", end="\n\n")
-
-    table(f"{evaluation}. In brackets: 95% intervals.", ranked_table(evaluation))
-    for title, cells in series_tables(evaluation).items():
-        table(f"{title}, by series", cells)
-    print(*failure_lines(evaluation), *evaluation.verdicts, sep="\n")

@@ -8,16 +8,25 @@ from typing import Any, TypeVar
 import tyro
 
 from data_pipeline.errors import require
+from data_pipeline.settings import DataConfig
 from srvp_jax.config import Config, load_config
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Config)
+STORED = DataConfig(source="")
+"""The default of `--data` where runs bring their own."""
 
 
 def parse(schema: Callable[..., T], command: str, args: Sequence[str], **options: Any) -> T:
     """Call `schema` with what the flags say. `--data X` is short for `--data.source X`."""
     args = [arg.replace("--data", "--data.source", 1) if arg.partition("=")[0] == "--data" else arg for arg in args]
     return tyro.cli(schema, prog=f"srvp {command}", args=args, use_underscores=True, **options)
+
+
+def given_data(data: DataConfig) -> DataConfig | None:
+    """None stands for the data that the runs store."""
+    require(data.source or data == STORED, "The --data.* flags need a source: give --data too.")
+    return data if data.source else None
 
 
 def parse_with_config(

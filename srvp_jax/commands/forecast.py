@@ -9,8 +9,8 @@ import tyro
 
 from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig
-from srvp_jax.commands.evaluate import STORED
-from srvp_jax.commands.flags import parse
+from srvp_jax.commands.flags import STORED, given_data, parse
+from srvp_jax.commands.output import require_folder
 from srvp_jax.commands.process import tune_process
 
 
@@ -30,9 +30,10 @@ class Flags:
 
 def main(args: Sequence[str]) -> None:
     flags = parse(Flags, "forecast", args)
-    require(flags.data.source or flags.data == STORED, "The --data.* flags need a source: give --data too.")
+    data = given_data(flags.data)
     _refuse_input(flags.out, flags.data.source)
     require(flags.out.suffix.lower() == ".csv" and not flags.out.is_dir(), f"--out must be a .csv file: {flags.out}.")
+    require_folder(flags.out.parent)
     tune_process()
 
     from data_pipeline.cache import replacing
@@ -44,11 +45,11 @@ def main(args: Sequence[str]) -> None:
 
     run, chart = Run(flags.run), flags.out.with_suffix(".png")
     _refuse_input(flags.out, run.config.data.source)
-    outlook = Outlook.of(run, flags.data if flags.data.source else None)
+    outlook = Outlook.of(run, data)
     flags.out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(flags.out) as scratch:
         write_csv(outlook.table(flags.levels), scratch)
-    write_fan_chart(outlook, chart)
+        write_fan_chart(outlook, chart)  # Inside, so that a full disk leaves both files as they were.
     print(outlook_text(outlook, flags.levels), flush=True)
     console.print(f"Wrote {flags.out} and {chart}")
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from srvp_jax.commands.evaluate import require_folder, show_and_save
 from srvp_jax.commands.flags import parse_with_config
+from srvp_jax.commands.output import require_folder, show_and_save
 from srvp_jax.commands.process import tune_process
 from srvp_jax.config import Config
 

@@ -205,12 +205,11 @@ class Evaluation:
         by_series = by_series.join(self.failures.set_index(["method", "series"])["cause"].rename("failure"))
         parts = self.scores(), by_series, self.scores("step"), self.scores(["series", "step"])
         table = pd.concat([part.reset_index() for part in parts]).astype({"step": "Int64"})
-        with replacing(folder / "scores.csv") as scratch:
-            write_csv(table[["method", "series", "step", *by_series.columns]], scratch, index=False)
 
         # One method at a time: the whole table of a large panel would take gigabytes.
         tables = (pa.Table.from_pandas(self.forecasts_of(name), preserve_index=False) for name in self.made)
-        with replacing(folder / "forecasts.parquet") as scratch:
+        with replacing(folder / "scores.csv") as scores, replacing(folder / "forecasts.parquet") as scratch:
+            write_csv(table[["method", "series", "step", *by_series.columns]], scores, index=False)
             part = next(tables)
             labels = ["method", "series", "origin", "step", "date"]
             with pq.ParquetWriter(scratch, part.schema, use_dictionary=labels) as writer:

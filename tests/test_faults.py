@@ -1,0 +1,128 @@
+"""A month on a shared cluster: log files, limits on memory, and disks and caches that fill or cannot be written."""
+
+import errno
+import io
+import os
+import shutil
+import time
+import warnings
+
+import pytest
+from rich.console import Console
+
+from data_pipeline import cache
+from data_pipeline.errors import UserError
+from srvp_jax import console
+from srvp_jax.commands import output, process
+from srvp_jax.evaluation.evaluate import evaluate
+from srvp_jax.report.charts import plot_training
+from srvp_jax.training import memory
+from srvp_jax.training.run import Run
+
+
+@pytest.mark.parametrize(("lines", "curves"), [(0, 0), (1, 1)], ids=["before a log line", "before a validation"])
+def test_a_run_that_stopped_early_is_evaluated(smoke_run, tmp_path, lines, curves):
+    early = shutil.copytree(smoke_run.path, tmp_path / "early")
+    (early / "metrics.jsonl").write_text("".join((early / "metrics.jsonl").read_text().splitlines(True)[:lines]))
+    assert list(Run(early).metrics.index) == [5][:lines]
+    output.show_and_save(evaluate(early, end="2019-01-31", baselines="none"), tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.count('id="training"') == curves and "validation quantile loss" not in page
+    both = plot_training(evaluate([early, smoke_run], end="2019-01-31", baselines="none"))
+    assert {line.get_label() for line in both.axes[0].lines} == {"smoke"}
+
+
+def test_a_log_file_gets_progress_in_plain_lines(monkeypatch):
+    file, now = io.StringIO(), 0
+    monkeypatch.setattr(console, "console", Console(file=file, force_terminal=False, get_time=lambda: now))
+    monkeypatch.setattr(console, "LINE_SECONDS", 0.01)
+
+    def wait_for(line):
+        deadline = time.monotonic() + 120
+        while line not in file.getvalue().splitlines():
+            assert time.monotonic() < deadline, file.getvalue()[-200:]
+            time.sleep(0.01)
+
+    with console.progress_bar() as progress:
+        bar = progress.add_task("training", total=2000)
+        now = 65
+        wait_for("training: 0/2,000, 0:01:05 so far")
+        progress.update(bar, completed=100)
+        now = 75
+        progress.update(bar, completed=200)
+        wait_for("training: 200/2,000, 0:03:00 left")
+
+
+def test_a_cache_that_cannot_be_written_is_named_once_and_its_downloads_still_serve(tmp_path, monkeypatch):
+    warned = []
+    monkeypatch.setattr(cache.log, "warning", warned.append)
+    monkeypatch.setenv("SRVP_CACHE", str(tmp_path))
+    (cache.cache_folder("yahoo") / "prices").write_text("downloaded")
+    (tmp_path / "videos").touch()  # Unlike permissions, this stops root too.
+    folder = cache.cache_folder("videos")
+    assert folder.is_dir() and folder == cache.cache_folder("videos") and len(warned) == 1
+    assert (folder.parent / "yahoo/prices").read_text() == "downloaded"
+
+
+@pytest.mark.parametrize(("most", "kept"), [(40, "abcd"), (39, "acd"), (20, "ad"), (1, "a")])
+def test_the_least_recently_used_entries_go(tmp_path, monkeypatch, most, kept):
+    monkeypatch.setattr(cache, "MOST_BYTES", most)
+    (tmp_path / "b").mkdir()
+    for age, name in enumerate(["a", "b/inner", "c", "d"]):
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name[0], (age, age))
+    cache.mark_used(tmp_path / "a")
+    cache.trim(tmp_path)
+    assert "".join(sorted(os.listdir(tmp_path))) == kept
+
+
+def test_a_broken_compiled_program_is_dropped(tmp_path):
+    for name in "jit_step-1-cache", "jit_sample-2-cache":
+        (tmp_path / name).touch()
+    with warnings.catch_warnings(record=True, action="always") as shown:
+        warnings.showwarning = lambda message, *_: shown.append(str(message))
+        process._drop_broken_programs(tmp_path)
+        warnings.warn("Error reading persistent compilation cache entry for 'jit_step': cut short", stacklevel=1)
+        warnings.warn("Something else", stacklevel=1)
+    assert os.listdir(tmp_path) == ["jit_sample-2-cache"] and shown == ["Something else"]
+
+
+@pytest.mark.parametrize(
+    ("own", "files"),
+    [
+        ("0::/job/task", {"job/task/memory.max": "max", "job/memory.max": "1000", "memory.max": "2000"}),
+        ("0::/outside/the/container", {"memory.max": "1000"}),
+        ("5:cpu:/\n4:memory:/job\n0::/", {"memory/job/memory.limit_in_bytes": "1000"}),
+    ],
+)
+def test_the_limit_of_a_job_or_container_is_the_hosts_memory(tmp_path, monkeypatch, own, files):
+    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "GROUPS", tmp_path)
+    assert memory.host_memory() > 1e8
+    for name, text in {"own": own, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert memory.host_memory() == 1000
+
+
+def test_a_full_disk_leaves_an_evaluation_folder_as_it_was(tmp_path, monkeypatch):
+    def full(*args, **options):
+        raise OSError(errno.ENOSPC, "Error writing bytes")
+
+    monkeypatch.setattr("pyarrow.parquet.ParquetWriter", full)
+    monkeypatch.setattr("srvp_jax.report.html.write_report", lambda _, path: path.write_text("new"))
+    for name in "scores.csv", "report.html":
+        (tmp_path / name).write_text("old")
+    with pytest.raises(OSError, match=r"No space left.*/forecasts\.parquet"):
+        output.show_and_save(evaluate(data="sample", baselines="up"), tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old", "old"]
+
+
+def test_an_output_folder_is_checked_before_the_work(tmp_path, monkeypatch):
+    output.require_folder(tmp_path / "new/deeper")
+    (tmp_path / "file").touch()
+    with pytest.raises(UserError, match="file is a file"):
+        output.require_folder(tmp_path / "file/out")
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with pytest.raises(UserError, match="cannot be written"):
+        output.require_folder(tmp_path / "new")
