@@ -1,8 +1,30 @@
-"""The one kind of error that commands show as a message instead of a traceback."""
+"""The errors that commands show as a message instead of a traceback."""
 
 
 class UserError(Exception):
     """Something that the user can put right. The message names the cause and what to do."""
+
+
+class NoData(UserError):
+    """A file holds no rows of data at all, as opposed to rows that cannot be read."""
+
+
+class WrongSetting(UserError):
+    """A file does not fit one of the data settings, or leaves it open."""
+
+    def __init__(self, message: str, setting: str) -> None:
+        super().__init__(message)
+        self.setting = setting
+
+
+class MissingSeries(UserError):
+    """Series that were asked for are not in the data."""
+
+    def __init__(self, message: str, missing: list[str], held: list[str], unnamed: bool) -> None:
+        super().__init__(message)
+        self.missing, self.held = missing, held
+        self.unnamed = unnamed
+        """Whether the data hold one series, whose name is only the file's or a default."""
 
 
 def require(condition: object, message: str) -> None:

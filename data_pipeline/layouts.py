@@ -10,6 +10,7 @@ from data_pipeline import placement
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
 from data_pipeline.settings import LayoutConfig
+from data_pipeline.sources.names import look_up
 from data_pipeline.wording import listed
 
 log = logging.getLogger(__name__)
@@ -46,25 +47,22 @@ def make_layout(training: Panel, config: LayoutConfig, frame_size: int) -> Layou
 
 def _rows_of(texts: tuple[str, ...], series: tuple[str, ...], flag: str) -> tuple[list[list[int | None]], list[str]]:
     """Comma-separated names as positions in `series`, whatever their letter case; and the names that have none."""
-    known = {name.casefold(): i for i, name in enumerate(series)} | {name: i for i, name in enumerate(series)}
     names = [[name.strip() for name in text.split(",")] for text in texts]
-    found = {name: known.get(name, known.get(name.casefold())) for row in names for name in row}
-    rows = [[found[name] for name in row] for row in names]
+    given = dict.fromkeys(name for row in names for name in row if name)
+    found = {name: series.index(spelling) for name, spelling in look_up(given, series).items()}
+    rows = [[found.get(name) for name in row] for row in names]
     placed = [i for row in rows for i in row if i is not None]
     twice = [series[i] for i in np.flatnonzero(np.bincount(np.array(placed, int)) > 1)]
     require(not twice, f"{flag} names {listed(twice)} more than once.")
-    return rows, [name for name, i in found.items() if name and i is None]
+    return rows, [name for name in given if name not in found]
 
 
 def _given_grid(series: tuple[str, ...], config: LayoutConfig) -> Layout | None:
     rows, unknown = _rows_of(config.grid, series, "--layout.grid")
     places = {i: (r, c) for r, row in enumerate(rows) for c, i in enumerate(row) if i is not None}
-    unplaced = [name for i, name in enumerate(series) if i not in places]
-    if unplaced or unknown:
-        if places:
-            faults = [f"leaves out {listed(unplaced)}"] * bool(unplaced)
-            faults += [f"names {listed(unknown)}, which the data lack"] * bool(unknown)
-            log.warning(f"The layout is learned, because --layout.grid {' and '.join(faults)}.")
+    if unknown or len(places) < len(series):
+        if places:  # The grid may be a preset's, which the user never typed.
+            log.info("The layout is learned, as the config's grid does not name exactly these series.")
         return None
     height, width = min(len(rows), config.patch), min(max(map(len, rows)), config.patch)
     blocks = sorted({(r // height, c // width) for r, c in places.values()})

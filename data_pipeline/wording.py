@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+Notes = list[str]
+"""What was chosen or dropped, for the user."""
+
 
 def listed(items: Iterable[object], most: int = 8) -> str:
     """The first few items, and a count of the others."""

@@ -9,8 +9,8 @@ from made_up import prices_from, random_prices
 from data_pipeline.errors import UserError
 from data_pipeline.layouts import Layout, make_layout
 from data_pipeline.panel import Panel
-from data_pipeline.settings import DataConfig, LayoutConfig, TaskConfig
-from data_pipeline.sources import load_panel
+from data_pipeline.settings import DataConfig, LayoutConfig
+from data_pipeline.sources import load_table
 
 
 def families(count, size):
@@ -78,11 +78,12 @@ def test_a_given_grid_is_kept_and_cut_into_patches():
 
 
 def test_a_grid_that_does_not_fit_is_told_about(caplog):
+    caplog.set_level("INFO", "data_pipeline")
     panel = Panel(random_prices(40, 3))
     make_layout(panel, LayoutConfig(grid=("X,Y",)), 64)
     assert not caplog.text
     make_layout(panel, LayoutConfig(grid=("A,B", "X")), 64)
-    assert "leaves out C and names X" in caplog.text
+    assert [record.levelname for record in caplog.records] == ["INFO"] and "layout is learned" in caplog.text
     with pytest.raises(UserError, match="names A more than once"):
         make_layout(panel, LayoutConfig(grid=("A,B", "C,a")), 64)
     with pytest.raises(UserError, match="cannot hold"):
@@ -105,6 +106,6 @@ def test_deepinsight_fills_the_frame_and_reports_collisions(caplog):
 
 
 def test_the_papers_neighbours_are_found(shared):
-    panel = load_panel(DataConfig(str(shared / "data/paper_close.csv")), TaskConfig())
+    panel = Panel(load_table(DataConfig(str(shared / "data/paper_close.csv"))))
     layout = make_layout(panel.rows(0, 2035), LayoutConfig(), 64)
     assert distance(layout, "SPY", "DIA") == distance(layout, "TLT", "AGG") == 1

@@ -4,6 +4,7 @@ import datetime
 import gzip
 import io
 import logging
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,14 @@ from hypothesis import strategies as st
 from made_up import random_prices
 
 from data_pipeline.errors import UserError
-from data_pipeline.settings import DataConfig, TaskConfig
-from data_pipeline.sources import as_table, limits, load_panel, load_table
+from data_pipeline.panel import Panel
+from data_pipeline.settings import DataConfig
+from data_pipeline.sources import as_table, limits, load_table
 from data_pipeline.spreadsheet import write_csv
 from srvp_jax.commands import data as data_command
 
 PRICES = (20 * random_prices(40, 3)).round(2)
+ROWS = PRICES.to_csv(header=False)
 LONG = PRICES.reset_index().melt("date", var_name="ticker", value_name="close")
 
 
@@ -66,6 +69,27 @@ SAME_PANEL = {
     "blank rows": PRICES.to_csv().replace("\n2010-01-11", "\n,,,\n\n2010-01-11"),
     "two exports joined": PRICES[:25].to_csv() + PRICES[20:].to_csv(),
     "a row of units": PRICES.to_csv().replace("\n", "\n,USD,USD,USD\n", 1),
+    "tickers over units": PRICES.rename_axis(None).to_csv().replace("\n", "\n,USD,EUR,%\n", 1),
+    "tickers over dated units": ",A,B,C\nDate,USD,EUR,GBp\n" + ROWS,
+    "Datastream": "Start,2010-01-04\nName,A,B,C\nCode,@A(P),@B(P),@C(P)\nCURRENCY,U$,U$,E\n" + ROWS,
+    "Bloomberg": ",A,B,C\n,Last Price,Last Price,Last Price\nDates,PX_LAST,PX_LAST,PX_LAST\n" + ROWS,
+    "Bloomberg, with an unknown field": ",A,B,C\nDates,TOT_RETURN,TOT_RETURN,TOT_RETURN\n" + ROWS,
+    "Bloomberg, with volumes": ",A,,B,,C,\nDates"
+    + 3 * ",PX_LAST,PX_VOLUME"
+    + "\n"
+    + YFINANCE.loc[:, (slice(None), ["Close", "Volume"])].sort_index(axis=1).to_csv(header=False),
+    "sectors over tickers": ",Tech,Oil,Drugs\ndate,A,B,C\n" + ROWS,
+    "yfinance with a remark": YFINANCE.to_csv() + "Source" + 20 * ", more",
+    "fields beside a plain series": PRICES.set_axis(["A_Close", "B_Close", "C"], axis=1)
+    .assign(A_Volume=7, B_Volume=8, B_PE=9)
+    .to_csv(),
+    "no adjusted close for one": LONG.assign(adj_close=LONG["close"].where(LONG["ticker"] != "B"))
+    .assign(close=LONG["close"].where(LONG["ticker"] == "B", 1))
+    .to_csv(na_rep="null"),
+    "no adjusted close for one, by ticker": pd.concat(
+        {"Adj Close": PRICES.assign(A=np.nan), "Close": PRICES.assign(B=1, C=1)}, axis=1
+    ).to_csv(),
+    "UTF-16": PRICES.to_csv(sep="\t").encode("utf-16"),
     "row numbers": PRICES.reset_index().to_csv(),
     "dates last": PRICES.assign(when=PRICES.index).to_csv(index=False),
     "a column of words": PRICES.assign(currency="USD").to_csv(),
@@ -86,6 +110,7 @@ SAME_PANEL = {
         "%d.%m.%Y",
         "%d/%m/%y",
         "%Y%m%d",
+        "%Y%m%d.0",
         "%d-%b-%y",
         "%B %d, %Y",
         "%a %d %b %Y",
@@ -107,6 +132,10 @@ def test_excel_parquet_gzip_and_other_encodings(read, tmp_path):
     assert_same(read(PRICES.to_parquet(), "a.parquet"), PRICES)
     assert_same(read(LONG.to_parquet(), "a.parquet"), PRICES)
     assert_same(read(gzip.compress(PRICES.to_csv().encode()), "a.csv.gz"), PRICES)
+    assert_same(read(gzip.compress(BARS.to_csv().encode()), "A.CSV.GZ"), PRICES[["A"]])
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("prices.csv", BARS.to_csv())
+    assert_same(read(packed.getvalue(), "A.zip"), PRICES[["A"]])
     assert_same(read(PRICES.to_csv().encode("utf-16"), encoding="utf-16"), PRICES)
 
 
@@ -179,6 +208,10 @@ def test_an_ambiguous_file_is_refused_with_the_flag_that_settles_it(read, conten
         ("date,A,A\n2020-01-02,1,2\n", "A has two different values"),
         ("date,ticker,close\n2020-01-02,A,1\n2020-01-02,B,5\n2020-01-02,A,2\n", "A has two different values"),
         ("date,A\n2020-01-02,1\n2020-01-03,1.5x\n2020-01-06,2\n", "A is '1.5x' on 2020-01-03"),
+        (PRICES.assign(B=[1.5, 2.5] + 38 * ["gone"]).to_csv(), "B is 'gone' on 2010-01-06"),
+        (PRICES.assign(A_Volume=5).to_csv(), "unclear which column is the price"),
+        (random_prices(120, 1).to_csv() + "2011-01-03,1,234.5\n", "more cells than the header has names: 122"),
+        ("date,A\n2401310930,1\n2401310931,2\n", "'2401310930' for a date"),
         ("date,A\n2020-01-02,1\n2020-01-03,inf\n", "infinite"),
         ("date,A\n2020-01-02,1\n2020-13-01,2\n2020-01-06,2\n", "2020-13-01"),
         ("date,A\n2020-01-02,1\n,2\n2020-01-06,2\n", "no date"),
@@ -192,13 +225,13 @@ def test_a_faulty_file_is_refused_with_the_cause(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz", "a.xls"])
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz", "a.xls", "a.ods", "a.zip"])
 def test_a_file_that_is_not_what_its_name_says_is_refused(read, name):
     with pytest.raises(UserError, match=name):
         read(PRICES.to_csv(), name)
 
 
-@pytest.mark.parametrize("mark", ["", ".", "-", "null", "N/A", "#N/A", "NaN"])
+@pytest.mark.parametrize("mark", ["", ".", "-", "null", "N/A", "#N/A", "NaN", "delisted"])
 def test_marks_for_missing_values(read, mark):
     table = read(f"date,A,B\n2020-01-02,1,2\n2020-01-03,{mark},3\n2020-01-06,{mark},{mark}\n")
     np.testing.assert_array_equal(table, [[1, 2], [np.nan, 3]])
@@ -232,6 +265,83 @@ def test_rows_that_are_not_days(read, rows, dates):
     assert list(read(rows).index) == list(pd.to_datetime(dates))
 
 
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y%m%d%H",
+        "%Y%m%d%H%M",
+        "%Y%m%d%H%M.0",
+        "%Y%m%d%H%M%S",
+        "%Y%m%dT%H%M%SZ",
+        "%Y%m%d %H:%M:%S US/Eastern",
+        "%Y%m%d %H:%M:%S America/New_York",
+        "%Y%m%d %I:%M %p Europe/Amsterdam",
+    ],
+)
+def test_compact_times_and_named_zones(read, spelling):
+    hourly = PRICES.set_axis(pd.date_range("2019-01-31", periods=40, freq="h", name="date"))
+    assert_same(read(hourly.to_csv(date_format=spelling)), hourly)
+
+
+def test_a_remark_with_commas_may_end_a_long_file(read):
+    prices = random_prices(150, 2)
+    assert_same(read(prices.to_csv() + "\nSource: a vendor, all rights reserved, no warranty, see terms\n"), prices)
+
+
+def test_units_under_one_assets_fields(read):
+    assert_same(read(BARS.to_csv().replace("\n", "\n,USD,USD,USD,USD,\n", 1)), PRICES[["A"]])
+
+
+def test_registry_numbers_name_series_and_crsp_marks_are_undone(read):
+    table = read("gvkey,iid,datadate,prccd\n001690,01,20200102,5.5\n001690,01,20200103,6.5\n")
+    assert table.to_dict("list") == {"001690": [5.5, 6.5]}
+    table = read("PERMNO,date,PRC\n10107,20200102,5\n10107,20200103,-6\n14593,20200102,7\n14593,20200103,0\n")
+    assert list(table) == ["10107", "14593"]
+    np.testing.assert_array_equal(table, [[5, 7], [6, np.nan]])
+
+
+def test_a_companys_name_is_not_a_field(read):
+    prices = PRICES.set_axis(["Close Brothers", "Barclays", "High Yield"], axis=1)
+    assert_same(read(prices.to_csv()), prices)
+
+
+def test_series_that_are_not_asked_for_change_nothing(read, tmp_path):
+    faulty = PRICES.assign(C=["oops", *PRICES["C"][1:]])
+    long = faulty.reset_index().melt("date", var_name="ticker")
+    for frame in faulty, faulty.assign(Volume=5, Close=1.5, Name="x"), long, pd.concat({"Close": faulty}, axis=1):
+        assert_same(read(frame.to_csv(), "all.csv", tickers=("b", "A")), PRICES[["B", "A"]])
+        assert_same(load_table(DataConfig(str(tmp_path), tickers=("A",))), PRICES[["A"]])
+    with pytest.raises(UserError, match="names X, but the data hold A, B, C"):
+        read(faulty.to_csv(), tickers=("A", "X"))
+
+
+def test_the_ticker_low_is_not_the_days_low(read):
+    assert read(BARS.to_csv(), "LOW.csv", tickers=("LOW",))["LOW"].tolist() == PRICES["A"].tolist()
+
+
+def test_odd_files_do_not_block_a_folder(read, tmp_path, caplog):
+    for name, text in {
+        "A.csv": BARS.to_csv(date_format="%m/%d/%Y"),
+        "DEAD.csv": "Date,Close\n",
+        "EMPTY.csv": "",
+        "NEW.csv": "Date,Close\n02/01/2010,1.5\n02/02/2010,1.6\n",
+        "README.txt": "Downloaded on 2020-08-01, from a vendor\n",
+        "COLUMNS.txt": "Date, the day\nClose, the last price\n",
+        "archive.zip": "",
+    }.items():
+        (tmp_path / name).write_text(text)
+    table = load_table(DataConfig(str(tmp_path)))
+    assert list(table) == ["A", "NEW"]
+    assert table["NEW"].dropna().to_dict() == {pd.Timestamp("2010-02-01"): 1.5, pd.Timestamp("2010-02-02"): 1.6}
+    assert all(name in caplog.text for name in ("DEAD.csv", "README.txt", "NEW.csv"))
+    (tmp_path / "B.csv").write_text(BARS.to_csv(date_format="%d/%m/%Y"))
+    with pytest.raises(UserError, match=r"NEW\.csv: The dates are ambiguous"):
+        load_table(DataConfig(str(tmp_path)))
+    (tmp_path / "B.csv").write_text("when,Close\nweek 1,1.5\nweek 2,1.6\n")
+    with pytest.raises(UserError, match=r"B\.csv: Found no column of dates"):
+        load_table(DataConfig(str(tmp_path)))
+
+
 def test_dates_cut_the_table_inclusively(read):
     start, end = datetime.date(2010, 1, 5), datetime.date(2010, 1, 8)
     assert_same(read(PRICES.to_csv(), start=start, end=end), PRICES[1:5])
@@ -252,7 +362,7 @@ def test_limits(read, monkeypatch):
 
 
 def test_the_sample_has_the_papers_dates():
-    panel = load_panel(DataConfig(source="sample"), TaskConfig())
+    panel = Panel(load_table(DataConfig(source="sample")))
     assert panel.table.shape == (2394, 9)
     assert [str(date.date()) for date in panel.dates[[0, -1]]] == ["2010-06-29", "2019-12-31"]
     assert load_table(DataConfig(source="sample", end=datetime.date(2022, 1, 1))).index[-1].year == 2019

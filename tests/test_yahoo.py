@@ -1,16 +1,21 @@
 """yfinance's own `download` runs here. Only the request for one ticker's history is made up."""
 
 import datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import yfinance
+from made_up import random_prices
 from yfinance.exceptions import YFRateLimitError
 
 from data_pipeline.errors import UserError
+from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import load_table, yahoo
+from srvp_jax.config import Config
+from srvp_jax.forecasting.reading import read_for
 
 DAYS = pd.date_range("2010-01-01", pd.Timestamp.now() + pd.Timedelta(days=2), tz="America/New_York")
 
@@ -75,3 +80,11 @@ def test_a_partial_download_is_refused_and_not_cached(market, tmp_path, capfd, t
     assert market.requests.count(ticker) == 3
     assert not list(tmp_path.rglob("*.parquet"))
     assert "Failed" not in capfd.readouterr().err
+
+
+def test_a_run_does_not_repeat_a_failed_download(market):
+    market.refusals["A"] = 3
+    run = SimpleNamespace(panel=Panel(random_prices(40, 1)), config=Config(data=DataConfig(column="Adj Close")))
+    with pytest.raises(UserError, match="no prices for A"):
+        read_for(run, DataConfig())
+    assert market.requests == ["A"] * 3

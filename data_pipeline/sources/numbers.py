@@ -5,20 +5,20 @@ import contextlib
 import numpy as np
 import pandas as pd
 
-from data_pipeline.errors import UserError
+from data_pipeline.errors import UserError, WrongSetting
 from data_pipeline.wording import moment
 
 TEXT = "string[pyarrow]"
 
-_GAP = r"(?i:[-.:?–—]*|n/?a|n\.a\.|nan|nd|null|none|missing|<na>|#.+)"
+_GAP = r"(?i:[-.:?–—]*|n/?a|n\.a\.|nan|nd|null|none|missing|delisted|halted|suspended|<na>|#.+)"
 _ORNAMENT = "[$€£¥₹%'’\\s\u00a0\u202f\u2009]|^(USD|EUR|GBP|CHF|JPY)|(USD|EUR|GBP|CHF|JPY)$"
 _NUMERIC = r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # the decimal mark, and the one between thousands
 
 
 def holds_numbers(column: pd.Series) -> bool:
-    """Whether a column's first cells are numbers rather than words."""
-    cells = _bare(column.dropna().head(100).astype(TEXT)).dropna()
+    """Whether a column's first distinct cells are numbers, so that one word does not outvote them by repeating."""
+    cells = _bare(column.dropna().head(10_000).astype(TEXT).drop_duplicates().head(100)).dropna()
     return bool(2 * cells.str.fullmatch(_NUMERIC).sum() >= len(cells))
 
 
@@ -53,13 +53,16 @@ def _parse(frame: pd.DataFrame, decimal: str, semicolons: bool) -> tuple[np.ndar
     cells = _bare(cells)
     numeric = cells.str.fullmatch(_NUMERIC).to_numpy(bool, na_value=False).reshape(columns, rows)
     kept = 2 * numeric.sum(axis=1) >= cells.notna().to_numpy().reshape(columns, rows).sum(axis=1)
+    for column in np.flatnonzero(~kept & numeric.any(axis=1)):
+        kept[column] = holds_numbers(frame.iloc[:, column])
     cells = cells.where(kept.repeat(rows))
     misfits = {name: _misfits(cells, *marks) for name, marks in _MARKS.items() if decimal in ("auto", name)}
     best = min(misfits, key=lambda name: len(misfits[name]))
     if len(misfits[best]):
-        raise UserError(
+        raise WrongSetting(
             f"{describe(misfits[best][0])}, which is not a number with a decimal {best}. "
-            "Correct or empty that cell, or set --data.decimal."
+            "Correct or empty that cell, or set --data.decimal.",
+            "decimal",
         )
     if decimal == "auto" and not len(misfits["comma"]) and best == "point":
         # Where commas do not separate the columns, even 1.234 may be a thousand and more.

@@ -9,23 +9,27 @@ from data_pipeline.errors import UserError, require
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import names
 from data_pipeline.sources.numbers import holds_numbers
-from data_pipeline.wording import listed
+from data_pipeline.wording import Notes, listed
 
 _MOST_FIELDS = 16  # more columns than this are not the fields of one asset
 
 
-def price_column(frame: pd.DataFrame, config: DataConfig, notes: list[str], long: bool) -> str | None:
-    """The column to read. None if the columns are series themselves, which in a `long` table they cannot be."""
+def price_columns(frame: pd.DataFrame, config: DataConfig, notes: Notes, long: bool) -> list[str]:
+    """The column to read, and any that stands in for a series with no value there.
+
+    Empty if the columns are series themselves, which in a `long` table they cannot be.
+    """
     columns = list(frame.columns)
     if config.column is not None:
-        found = [name for name in columns if name == config.column] or [
-            name for name in columns if _loosely(name) == _loosely(config.column)
-        ]
-        require(len(found) == 1, f"--data.column {config.column} must name one of these: {listed(columns, 20)}.")
-        return found[0]
+        found = named_columns(frame, config.column)
+        require(
+            len(found) == 1,
+            f"Found no single column {config.column!r} among {listed(columns, 20)}. Name one with --data.column.",
+        )
+        return found
 
     keys = [names.key_of(name) for name in columns]
-    fields = sum(key in names.PRICES + names.OTHER_FIELDS for key in keys)
+    fields = sum(map(names.is_field, columns))
     # A few of many columns may be tickers that read like fields: LOW, OPEN, NAV.
     mostly_fields = 2 * fields > len(keys) or (fields > 3 and len(keys) <= _MOST_FIELDS)
     ranks = [("y", "target")] * long + [names.ADJUSTED, names.CLOSES] + [names.MAYBE_PRICES] * (long or mostly_fields)
@@ -40,26 +44,40 @@ def price_column(frame: pd.DataFrame, config: DataConfig, notes: list[str], long
             raise _unclear(found + others)
         if others:
             notes.append(f"Read the column {found[0]!r}, and left out {listed(others)}. --data.column picks another.")
-        return found[0]
+        # An index has no dividends, so vendors leave its adjusted close empty.
+        closes = [name for name, key in zip(columns, keys, strict=True) if key in names.CLOSES]
+        return found + closes if rank == names.ADJUSTED and len(closes) == 1 else found
     if not long:
-        return None
+        return []
     numeric = [name for name, cells in frame.items() if holds_numbers(cells)]
     require(numeric, "Found no column of numbers beside the dates and the series' names.")
     if len(numeric) > 1:
         raise _unclear(numeric)
-    return numeric[0]
+    return numeric
 
 
-def refuse_bars(table: pd.DataFrame) -> None:
-    """Stop at columns that are one asset's fields under names that we do not know."""
-    if not 1 < table.shape[1] <= _MOST_FIELDS:
-        return
+def named_columns(frame: pd.DataFrame, column: str) -> list[str]:
+    return [name for name in frame if name == column] or [name for name in frame if _loosely(name) == _loosely(column)]
+
+
+def as_prices(values: pd.DataFrame, field: str, notes: Notes) -> pd.DataFrame:
+    """CRSP negates a price that is the mean of bid and ask, and writes zero where there is none."""
+    if names.key_of(field) != "prc" or not (values <= 0).any(axis=None):
+        return values
+    notes.append(f"As in CRSP, a negative {field} is read as a mean of bid and ask, without its sign; zero as a gap.")
+    return values.abs().mask(values == 0)
+
+
+def refuse_bars(table: pd.DataFrame, by_values: bool) -> None:
+    """Stop at volumes and, `by_values`, at columns that are one asset's fields under names that we do not know."""
     keys = {names.key_of(name) for name in table}
-    if (
-        {"open", "high", "low"} <= keys
-        or keys & {"volume", "volumen"}
-        or _has_range(table.dropna(axis=1, how="all").dropna().to_numpy()[:250])
-    ):
+    volumes = "volumen" in keys or any(names.split_field(name)[0].lower() == "volume" for name in table)
+    bars = (
+        by_values
+        and table.shape[1] <= _MOST_FIELDS
+        and ({"open", "high", "low"} <= keys or _has_range(table.dropna(axis=1, how="all").dropna().to_numpy()[:250]))
+    )
+    if table.shape[1] > 1 and (bars or volumes):
         raise _unclear(list(table))
 
 
@@ -85,5 +103,5 @@ def _loosely(name: str) -> str:
 def _unclear(columns: list[str]) -> UserError:
     return UserError(
         f"It is unclear which column is the price: {listed(columns, 20)}. Name it with --data.column, "
-        "or give --data.wide if each column is a series."
+        "choose series with --data.tickers, or give --data.wide if each column is a series."
     )

@@ -1,23 +1,28 @@
 """Dates as people write them. Each is read as written, on the local clock: an offset never moves it to another day."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from data_pipeline.errors import UserError, require
+from data_pipeline.errors import WrongSetting
 from data_pipeline.sources.numbers import TEXT
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
 _CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?"
-_ZONE = r" ?(z|utc|gmt|[ecmp][sd]t|ces?t|bst)? ?([+-]\d\d(:?\d\d)?)?"
+_ZONE = r" ?(z|utc|[a-z]{2,3}t|[a-z]+(/[a-z_]+)+)? ?([+-]\d\d(:?\d\d)?)?"
+_PACKED_DAY = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d"
+_PACKED = rf"({_PACKED_DAY})[t _-]?([0-2]\d)([0-5]\d)?([0-5]\d)?({_ZONE})"  # as in 202401310930
 _DAYS = (
     r"\d{4}[-/. ]+\d{1,2}[-/. ]+\d{1,2}\.?|\d{1,2}[-/. ]+\d{1,2}[-/. ]+(\d\d|\d{4})|(19|20)\d\d[01]\d[0-3]\d"
     r"|\d{4}[-/m]\d{1,2}|\d{1,2}[-/]\d{4}|\d{4}[- ]?q[1-4]|q[1-4][- ]?\d{4}|\d{4}年\d{1,2}月\d{1,2}日"
     rf"|(\d{{1,4}}(st|nd|rd|th)?[-/. ]*)?{_MONTH}[-/., ]*\d{{1,4}}(st|nd|rd|th)?([-/., ]+\d{{2,4}})?"
 )
-DATE = re.compile(rf"'?({_WEEKDAY})?({_DAYS})((t|,? +){_CLOCK}{_ZONE})?", re.IGNORECASE)
+DATE = re.compile(
+    rf"'?({_WEEKDAY})?({_DAYS})((t|,? +){_CLOCK}{_ZONE})?|({_PACKED_DAY}|{_PACKED})(\.0+)?", re.IGNORECASE
+)
 TIME = re.compile(_CLOCK + _ZONE, re.IGNORECASE)
 
 # Every separator is a hyphen by the time these are tried.
@@ -36,57 +41,75 @@ _SPELLINGS = (
     ("^-|-$", ""),
 )
 # Counts that stand for dates: the pattern, the unit and the origin. The first is a spreadsheet's.
-_COUNTS = ((r"[1-6]\d{4}(\.\d+)?", "D", "1899-12-30"), (r"\d{9,10}(\.0)?", "s", "unix"), (r"\d{12,13}", "ms", "unix"))
+_COUNTS = ((r"[1-6]\d{4}(\.\d+)?", "D", "1899-12-30"), (r"\d{9,10}", "s", "unix"), (r"\d{12,13}", "ms", "unix"))
+
+
+class Dates(NamedTuple):
+    local: pd.DatetimeIndex
+    """NaT where a cell is no date."""
+    offsets: np.ndarray
+    """From UTC, in hours."""
+    order: str | None = None
+    """The order of day and month, where the dates are like 01/02/2024 and only one fits."""
 
 
 def share_matching(column: pd.Series, pattern: re.Pattern[str]) -> float:
     """The share of a column's first cells that match."""
-    cells = [str(cell).strip() for cell in column.head(30).dropna().tolist()]
+    cells = [str(cell).strip() for cell in column.array[:30].tolist() if pd.isna(cell) is not True]
     return sum(bool(pattern.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
 
 
-def as_dates(column: pd.Series, order: str) -> tuple[pd.DatetimeIndex, np.ndarray]:
-    """The local times, NaT where a cell is none, and their offsets from UTC in hours."""
+def as_dates(column: pd.Series, order: str) -> Dates:
     if column.dtype.kind == "M" and not isinstance(column.dtype, pd.ArrowDtype):
         dates = pd.DatetimeIndex(column)
         local = dates.tz_localize(None)
         offsets = (local - dates.tz_convert(None)) / pd.Timedelta(hours=1) if dates.tz else np.zeros(len(dates))
-        return local.as_unit("us"), np.asarray(offsets)
+        return Dates(local.as_unit("us"), np.asarray(offsets))
     if isinstance(column.dtype, pd.PeriodDtype):
         return as_dates(column.dt.to_timestamp(), order)
     codes, cells = pd.factorize(column.astype(TEXT).fillna(""))
-    text = pd.Series(cells, dtype=TEXT).str.strip().str.lower()
+    text = pd.Series(cells, dtype=TEXT).str.strip().str.lower().str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+    if text.str.fullmatch(_PACKED).mean() > 0.5:  # As Unix times, these would all lie in 1976 or after 2030.
+        text = text.str.replace(f"^{_PACKED}$", _unpacked, regex=True)
     for pattern, unit, origin in _COUNTS:
         if (counts := text.str.fullmatch(pattern)).mean() > 0.5:
             dates = pd.to_datetime(text.where(counts).astype(float).to_numpy(), unit=unit, origin=origin)
-            return dates.round("s").as_unit("us")[codes], np.zeros(len(codes))
+            if origin == "unix":  # In the far future, it is something else, such as 2401310930.
+                dates = dates.where(dates.year <= pd.Timestamp.now().year + 1)
+            return Dates(dates.round("s").as_unit("us")[codes], np.zeros(len(codes)))
     days = text.str.replace(rf"(t|,? +){_CLOCK}{_ZONE}$", "", regex=True)
     clocks = text.str.replace(rf"^.*?(?:t| )({_CLOCK}{_ZONE})$", r"\1", regex=True).where(days != text, "0:00")
     # Days and clock times both repeat, so each distinct one is parsed once.
     day_codes, days = pd.factorize(days)
     clock_codes, clocks = pd.factorize(clocks)
     times, offsets = zip(*map(_time_and_offset, clocks), strict=True)
-    dates = _parse_days(pd.Series(days, dtype=TEXT), order)[day_codes] + pd.to_timedelta(list(times))[clock_codes]
-    return dates.as_unit("us")[codes], np.array(offsets)[clock_codes][codes]
+    midnights, found = _parse_days(pd.Series(days, dtype=TEXT), order)
+    dates = midnights[day_codes] + pd.to_timedelta(list(times))[clock_codes]
+    return Dates(dates.as_unit("us")[codes], np.array(offsets)[clock_codes][codes], found)
+
+
+def _unpacked(match: re.Match[str]) -> str:
+    return f"{match[1]} {match[2]}:{match[3] or '00'}:{match[4] or '00'}{match[5]}"
 
 
 def _time_and_offset(clock: str) -> tuple[pd.Timedelta, float]:
-    pattern = r"(\d+):(\d+)(?::([\d.]+))? ?([ap]m)?[a-z ]*([+-]\d\d)?"
+    pattern = r"(\d+):(\d+)(?::([\d.]+))? ?([ap]m(?![a-z]+/))?[a-z/_ ]*([+-]\d\d)?"
     hours, minutes, seconds, half, offset = re.findall(pattern, clock)[0]
     hour = int(hours) % 12 + 12 * (half == "pm") if half else int(hours)
     return pd.Timedelta(hours=hour, minutes=int(minutes), seconds=float(seconds or 0)), float(offset or 0)
 
 
-def _parse_days(written: pd.Series, order: str) -> pd.DatetimeIndex:
+def _parse_days(written: pd.Series, order: str) -> tuple[pd.DatetimeIndex, str | None]:
     days = written
     if not written.str.fullmatch(r"\d{4}-\d\d-\d\d").all():
         for pattern, replacement in _SPELLINGS:
             days = days.str.replace(pattern, replacement, regex=True)
     open_order = days.str.fullmatch(r"\d{1,2}-\d{1,2}-(\d\d|\d{4})").to_numpy(bool)
     dates = _first_fit(days.mask(open_order), _FORMATS)
+    found = None
     if open_order.any():
-        dates[open_order] = _in_one_order(days[open_order], written[open_order], order)
-    return pd.DatetimeIndex(dates)
+        dates[open_order], found = _in_one_order(days[open_order], written[open_order], order)
+    return pd.DatetimeIndex(dates), found
 
 
 def _first_fit(days: pd.Series, formats: tuple[str, ...]) -> pd.Series:
@@ -101,15 +124,16 @@ def _first_fit(days: pd.Series, formats: tuple[str, ...]) -> pd.Series:
     return dates
 
 
-def _in_one_order(days: pd.Series, written: pd.Series, order: str) -> pd.Series:
-    """Dates such as 01/02/03, in the one order that fits them all."""
+def _in_one_order(days: pd.Series, written: pd.Series, order: str) -> tuple[pd.Series, str | None]:
+    """Dates such as 01/02/03, in the one order that fits them all; and its name, unless several read the same."""
     readings = {name: _first_fit(days, formats) for name, formats in _ORDERS.items() if order in ("auto", name)}
     fits = {name: dates for name, dates in readings.items() if dates.notna().all()}
     if not fits:
         best = min(readings, key=lambda name: readings[name].isna().sum())
-        raise UserError(
+        raise WrongSetting(
             f"The date {written[readings[best].isna()].iloc[0]!r} does not fit the order {best}, and no other order "
-            "was given or fits every row. Correct it, or set --data.date_order."
+            "was given or fits every row. Correct it, or set --data.date_order.",
+            "date_order",
         )
     # Most dd/mm/yy dates are valid yy/mm/dd too, but are then scattered over decades; and the reverse.
     if {"ymd", "dmy"} <= fits.keys() and np.ptp(fits["ymd"].to_numpy()) > np.ptp(fits["dmy"].to_numpy()):
@@ -118,9 +142,10 @@ def _in_one_order(days: pd.Series, written: pd.Series, order: str) -> pd.Series:
     differs = np.any([other != first for other in others], axis=0)
     row = int(np.argmax(differs))
     choices = " or ".join(f"--data.date_order {name} ({dates.iloc[row].date()})" for name, dates in fits.items())
-    require(
-        not differs.any(),
-        f"The dates are ambiguous: {written.iloc[row]!r} and the others fit more than one order of day and month. "
-        f"Give {choices}.",
-    )
-    return first
+    if differs.any():
+        raise WrongSetting(
+            f"The dates are ambiguous: {written.iloc[row]!r} and the others fit more than one order of day and month. "
+            f"Give {choices}.",
+            "date_order",
+        )
+    return first, None if others else next(iter(fits))

@@ -13,7 +13,7 @@ from data_pipeline.cache import cache_folder
 from data_pipeline.errors import UserError, require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import DataConfig, TaskConfig
-from data_pipeline.sources import as_table, load_panel
+from data_pipeline.sources import as_table, load_table
 from data_pipeline.splits import first_test_row, origins_of
 from srvp_jax.baselines import BASELINES, choose_baselines
 from srvp_jax.baselines.base import cause_of, concatenate, failed
@@ -29,7 +29,7 @@ from srvp_jax.evaluation.runs import (
 )
 from srvp_jax.evaluation.scores import LAMBDAS
 from srvp_jax.forecasting.forecast import DECILES, Forecast, Method
-from srvp_jax.forecasting.reading import read_for
+from srvp_jax.forecasting.reading import table_for
 
 if TYPE_CHECKING:
     from srvp_jax.training.run import Run
@@ -70,8 +70,10 @@ def evaluate(
     require(named or chosen or methods, "There is nothing to score: give a run or a baseline.")
 
     config = DataConfig(str(data)) if isinstance(data, str | Path) else data
-    panel = _load(config, named, task)
-    origins = _origins(panel, named, config if isinstance(config, DataConfig) else DataConfig(), start, end)
+    table = _load(config, named)
+    first, stop = _span(table.index, start, end)
+    panel = Panel(table.iloc[:stop], task)  # Later rows have no say, not even a price that would be refused.
+    origins = _origins(panel, named, config if isinstance(config, DataConfig) else DataConfig(), first)
     folds = folds_of(panel, origins, refit_every, window)
 
     made = {}
@@ -99,37 +101,41 @@ def _open(run: "str | Path | Run") -> "Run":
     return Run(Path(run))
 
 
-def _load(data: DataConfig | pd.DataFrame | None, runs: Mapping[str, "Run"], task: TaskConfig) -> Panel:
+def _load(data: DataConfig | pd.DataFrame | None, runs: Mapping[str, "Run"]) -> pd.DataFrame:
     if data is None:
         require(runs, "Give a run, or --data to score baselines alone.")
-        return Panel(stored_table(runs), task).select(next(iter(runs.values())).panel.series)
+        return stored_table(runs)[list(next(iter(runs.values())).panel.series)]
     if runs:
-        return Panel(read_for(next(iter(runs.values())), data).table, task)
-    return load_panel(data, task) if isinstance(data, DataConfig) else Panel(as_table(data), task)
+        return table_for(next(iter(runs.values())), data)
+    return load_table(data) if isinstance(data, DataConfig) else as_table(data)
 
 
-def _origins(
-    panel: Panel, runs: Mapping[str, "Run"], data: DataConfig, start: Date | None, end: Date | None
-) -> Origins:
+def _span(dates: pd.DatetimeIndex, start: Date | None, end: Date | None) -> tuple[int | None, int]:
+    """The row of `start`, if it is given, and the row after `end`."""
     try:
         # As text, a day stands for all of its rows.
-        first, stop = panel.dates.slice_locs(start and str(start), end and str(end))
+        first, stop = dates.slice_locs(start and str(start), end and str(end))
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"--start and --end must be dates such as 2019-01-31, not {start} and {end}.") from error
-    if start is None and runs and data.test_start is None and data.test_rows is None:
+    require(stop, f"The span to evaluate holds 0 rows. The data run from {dates[0].date()} to {dates[-1].date()}.")
+    return None if start is None else first, stop
+
+
+def _origins(panel: Panel, runs: Mapping[str, "Run"], data: DataConfig, first: int | None) -> Origins:
+    if first is None and runs and data.test_start is None and data.test_rows is None:
         first = first_unseen_row(runs, panel)
         require(
             first < len(panel),
-            f"There are no test rows: the data end on {panel.dates[-1].date()}, and a run was fitted or selected on "
-            "dates up to then. Give later rows with --data, or run a backtest with --start and --refit_every.",
+            f"There are no test rows up to {panel.dates[-1].date()}: a run was fitted or selected on those dates. "
+            "Give later rows with --data or --end, or run a backtest with --start and --refit_every.",
         )
-    elif start is None:
-        first = max(first_test_row(panel.dates[:stop], data), 0)
-    origins = origins_of(first, stop, panel.task)
+    elif first is None:
+        first = max(first_test_row(panel.dates, data), 0)
+    origins = origins_of(first, len(panel), panel.task)
     require(
         len(origins),
-        f"The span to evaluate holds {max(stop - first, 0)} rows, and a forecast needs {panel.task.horizon}. "
-        f"The data run from {panel.dates[0].date()} to {panel.dates[-1].date()}.",
+        f"The span to evaluate holds {max(len(panel) - first, 0)} rows, and a forecast needs {panel.task.horizon}. "
+        f"The rows at hand run from {panel.dates[0].date()} to {panel.dates[-1].date()}.",
     )
     return origins
 

@@ -1,41 +1,72 @@
 """New data for a run, read the way that the run read its own."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+import logging
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from data_pipeline.errors import UserError, require
+from data_pipeline.errors import MissingSeries, UserError, WrongSetting, require
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import as_table, load_table
+from data_pipeline.sources.names import is_field, look_up
+from data_pipeline.wording import listed
 
 if TYPE_CHECKING:
     from srvp_jax.training.run import Run
 
-SHAPE = "column", "wide"
-HABITS = *SHAPE, "date_order", "decimal", "encoding", "late"
-"""The settings that say how a source is read."""
+log = logging.getLogger(__name__)
 
 
 def read_for(run: "Run", data: pd.DataFrame | DataConfig) -> Panel:
+    return Panel(table_for(run, data), run.config.task)
+
+
+def table_for(run: "Run", data: pd.DataFrame | DataConfig) -> pd.DataFrame:
     """The run's series are picked before rows are aligned, so that other columns have no say in the calendar."""
-    series, own = run.panel.series, run.config.data
-    asked = data if isinstance(data, DataConfig) else DataConfig(source="")
-    require(not asked.tickers, "A run forecasts all of its own series, so leave out --data.tickers.")
-    start = asked.start or (run.panel.dates[0].date() if asked.source == "yahoo" else own.start)
-    plain = dataclasses.replace(asked, tickers=series, start=start)
-    unset = [name for name in HABITS if getattr(asked, name) == getattr(DataConfig, name)]
-    kept = {name: getattr(own, name) for name in unset if name not in SHAPE or set(SHAPE) <= set(unset)}
-
-    def read(config: DataConfig) -> pd.DataFrame:
-        return load_table(config) if isinstance(data, DataConfig) else as_table(data, config)
-
+    series = run.panel.series
+    config, spares = _settings(run, data if isinstance(data, DataConfig) else DataConfig(source=""))
     try:
-        try:
-            table = read(dataclasses.replace(plain, **kept))
-        except UserError:  # Such as the clean output of `srvp data`, for a run that read a vendor's file.
-            table = read(plain)
-    except UserError as error:
-        raise UserError(str(error).replace("--data.tickers names", "The run needs the series")) from error
-    return Panel(table, run.config.task).select(series)
+        table = _read(data, config, spares)
+    except MissingSeries as error:
+        if len(series) > 1 or not error.unnamed:
+            raise UserError(
+                f"The run needs the series {listed(error.missing)}, but the data hold {listed(error.held)}."
+            ) from error
+        log.warning(f"The data do not name their one series, so {error.held[0]!r} is taken as the run's {series[0]}.")
+        return _read(data, dataclasses.replace(config, tickers=()), spares).set_axis(series, axis=1)
+    # If a run has both `a` and `A`, neither stands in for the other.
+    found = {name: there for name, there in look_up(series, table).items() if there == name or there not in series}
+    missing = [name for name in series if name not in found]
+    require(not missing, f"The run needs the series {listed(missing)}, but the data give only {listed(table)}.")
+    return table[list(found.values())].set_axis(series, axis=1)
+
+
+def _settings(run: "Run", asked: DataConfig) -> tuple[DataConfig, dict[str, Any]]:
+    """The run's settings where no flag overrides them, and a second value for each that a file can contradict."""
+    require(not asked.tickers, "A run forecasts all of its own series, so leave out --data.tickers.")
+    series, own, default = run.panel.series, run.config.data, DataConfig()
+    kept = {
+        name: getattr(own, name)
+        for name in ("date_order", "decimal", "encoding", "late")
+        if getattr(asked, name) == getattr(default, name) != getattr(own, name)
+    }
+    spares = {name: getattr(default, name) for name in kept}
+    if "encoding" in kept:  # UTF-8 goes first: any bytes pass for cp1252, but few for UTF-8.
+        spares["encoding"] = kept.pop("encoding")
+    if not (asked.column or asked.wide):
+        # The series' names find their columns, unless they read like fields.
+        kept |= {"column": own.column, "wide": own.wide and any(map(is_field, series))}
+    start = asked.start or (run.panel.dates[0].date() if asked.source == "yahoo" else own.start)
+    return dataclasses.replace(asked, tickers=series, start=start, **kept), spares
+
+
+def _read(data: pd.DataFrame | DataConfig, config: DataConfig, spares: dict[str, Any]) -> pd.DataFrame:
+    try:
+        return load_table(config) if isinstance(data, DataConfig) else as_table(data, config)
+    except WrongSetting as error:  # such as the clean output of `srvp data`, for a run that read decimal commas
+        if error.setting not in spares:
+            raise
+        left = dict(spares)
+        return _read(data, dataclasses.replace(config, **{error.setting: left.pop(error.setting)}), left)

@@ -1,0 +1,92 @@
+"""New data for a run. Only the run's panel and config matter here, so none is trained."""
+
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+from made_up import random_prices
+
+from data_pipeline.errors import UserError
+from data_pipeline.panel import Panel
+from data_pipeline.settings import DataConfig
+from srvp_jax.config import Config
+from srvp_jax.evaluation.evaluate import evaluate
+from srvp_jax.forecasting.reading import read_for
+
+PRICES = random_prices(60, 3).round(2)
+SPY = PRICES[["A"]].set_axis(["SPY"], axis=1)
+BARS = pd.DataFrame({"Open": 1.5, "Low": 1.0, "Close": PRICES["A"], "Volume": 7})
+
+
+def assert_reads(table, data, **settings):
+    run = SimpleNamespace(panel=Panel(table), config=Config(data=DataConfig(**settings)))
+    pd.testing.assert_frame_equal(read_for(run, data).table, table, check_freq=False, check_index_type=False)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(frame, name="new.csv", **options):
+        frame.to_csv(tmp_path / name, **options)
+        return DataConfig(str(tmp_path / name))
+
+    return saved
+
+
+def test_a_series_without_a_name_is_taken_as_the_runs_one(saved, tmp_path, caplog):
+    for data in saved(BARS, "SPY (1).csv"), DataConfig(str(tmp_path)), BARS, PRICES["A"].rename(None):
+        caplog.clear()
+        assert_reads(SPY, data)
+        assert "is taken as the run's SPY" in caplog.text
+    assert_reads(SPY.set_axis(["LOW"], axis=1), BARS)
+
+
+def test_another_ticker_is_not_taken_as_the_runs(saved):
+    named = SPY.set_axis(["QQQ"], axis=1)
+    for data in (
+        named,
+        saved(named),
+        BARS.assign(ticker="QQQ"),
+        BARS.add_prefix("QQQ."),
+        pd.concat({"QQQ": BARS}, axis=1),
+    ):
+        with pytest.raises(UserError, match="The run needs the series SPY, but the data hold QQQ"):
+            assert_reads(SPY, data)
+    with pytest.raises(UserError, match="needs the series A, B, C"):
+        assert_reads(PRICES, BARS)
+
+
+def test_letter_case_and_other_columns_change_nothing():
+    assert_reads(PRICES, PRICES.rename(columns=str.lower).assign(Volume=5, Z=["oops", *range(59)]))
+    with pytest.raises(UserError, match="needs the series a,"):
+        assert_reads(PRICES.set_axis(["A", "a", "C"], axis=1), PRICES)
+
+
+def test_another_price_column_never_stands_in(saved):
+    with pytest.raises(UserError, match="no single column 'Adj Close'"):
+        assert_reads(SPY, saved(BARS, "SPY.csv"), column="Adj Close")
+
+
+def test_the_runs_settings_yield_only_where_the_file_contradicts_them(saved):
+    prices = PRICES.rename(columns={"A": "Nestlé"})[:5]
+    settings = {"encoding": "cp1252", "decimal": "comma", "date_order": "dmy"}
+    vendors = saved(prices, sep=";", decimal=",", encoding="cp1252", date_format="%d/%m/%Y")
+    assert_reads(prices, vendors, **settings)
+    assert_reads(prices, saved(prices), column="Schlusskurs", **settings)
+    with pytest.raises(UserError, match="needs the series B"):
+        assert_reads(prices, saved(prices.drop(columns="B"), decimal=",", encoding="cp1252"), **settings)
+
+
+def test_a_run_on_wide_columns_reads_a_long_table():
+    assert_reads(PRICES, PRICES.reset_index().melt("date", var_name="ticker"), wide=True)
+
+
+def test_prices_after_the_end_have_no_say(smoke_run):
+    table = smoke_run.panel.table.copy()
+    table.iloc[-3, 0] = -37
+    for runs in (), smoke_run:
+        clean = evaluate(runs, smoke_run.panel.table, end="2019-10-01", baselines="up")
+        pd.testing.assert_frame_equal(
+            evaluate(runs, table, end="2019-10-01", baselines="up").forecasts, clean.forecasts
+        )
+        with pytest.raises(UserError, match="-37"):
+            evaluate(runs, table, baselines="up")
