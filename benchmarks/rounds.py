@@ -36,7 +36,7 @@ class Contestant:
         self.seconds: list[float] = []
         self._ask(0)
         self.first_call = time.perf_counter() - start
-        self._ask(0)  # The second call still faults memory in.
+        self._ask(10)  # The next few calls still fault memory in.
 
     def _ask(self, seconds: float) -> float:
         assert self.process.stdin and self.process.stdout

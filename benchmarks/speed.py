@@ -11,13 +11,12 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import tyro
 from rounds import ALLOCATOR, Contestant
 
-from data_pipeline.windows import choose_run_length
 from srvp_jax.config import load_config
 
 HERE = Path(__file__).parent
@@ -33,31 +32,29 @@ class Flags:
     batch: int | None = None
     """Default: 16 on a CPU, 128 on a GPU."""
     run_lengths: tuple[int, ...] = ()
-    """Default: that of full.py, and the one that train.py would take for this batch, if it is shorter."""
+    """Default: that of full.py."""
+    precisions: tuple[Literal["float32", "bfloat16"], ...] = ()
+    """Default: both on a CPU, bfloat16 on a GPU."""
     size: int = 64
     """The side of a frame. The official SRVP has only 64."""
-    rounds: int = 3
+    rounds: int = 5
     """Contestants take turns, so that a change in the machine's load falls on all of them. The median counts."""
     forecast: bool = True
     out: Path = Path("speed.json")
 
 
-def training_jobs(flags: Flags, gpu: bool) -> list[Job]:
-    batch, longest = flags.batch or (128 if gpu else 16), load_config("full").train.run_length
-    lengths = flags.run_lengths or dict.fromkeys([math.gcd(batch, longest), choose_run_length(batch, longest)])
+def training_jobs(flags: Flags, precision: str, gpu: bool) -> list[Job]:
+    batch = flags.batch or (128 if gpu else 16)
+    lengths = flags.run_lengths or [math.gcd(batch, load_config("full").train.run_length)]
+    peers = [(batch, False), (batch, True)] if gpu else [(n, False) for n in dict.fromkeys([batch, 4])]
     jobs: list[Job] = [{"who": "ours", "batch": batch, "run_length": n} for n in lengths]
-    if gpu:
-        peers = [(batch, "bfloat16", False), (batch, "bfloat16", True)]
-    else:
-        peers = [(n, "float32", False) for n in dict.fromkeys([batch, 4, 2])] + [(batch, "bfloat16", False)]
-    jobs += [{"who": "official", "batch": n, "precision": p, "compile": c} for n, p, c in peers]
-    return [job | {"work": "train"} for job in jobs]
+    jobs += [{"who": "official", "batch": n, "compile": compiled} for n, compiled in peers]
+    return [{"work": "train", "precision": precision} | job for job in jobs]
 
 
-def forecast_jobs(gpu: bool) -> list[Job]:
-    job = {"work": "forecast", "batch": 48 if gpu else 6, "samples": 16}
-    peers = [("bfloat16", False), ("bfloat16", True)] if gpu else [("float32", False), ("bfloat16", False)]
-    return [job | {"who": "ours"}, *(job | {"who": "official", "precision": p, "compile": c} for p, c in peers)]
+def forecast_jobs(precision: str, gpu: bool) -> list[Job]:
+    job = {"work": "forecast", "precision": precision, "batch": 48 if gpu else 6, "samples": 16}
+    return [job | {"who": "ours"}, *(job | {"who": "official", "compile": c} for c in [False, True][: 1 + gpu])]
 
 
 def race(jobs: list[Job], flags: Flags) -> list[Job]:
@@ -100,15 +97,16 @@ def main(flags: Flags) -> None:
     probe = "import jax; print(jax.devices()[0].device_kind)"
     device = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout.strip()
     gpu = device != "cpu"
-    side = 8192 if gpu else 2048
-    (product,) = race([{"who": "ours", "work": "product", "batch": 1, "size": side}], flags)
-    peak = 2 * side**3 * product["highest"]
-    results = race(training_jobs(flags, gpu), flags)
-    for result in results:
-        result["share_of_peak"] = clip_flops(result, flags.size, gpu) * result["per_second"] / peak
-    if flags.forecast:
-        results += race(forecast_jobs(gpu), flags)
-    machine = {"device": device, "platform": platform.platform(), "peak_gflops": round(peak / 1e9)}
+    side, results, peaks = 8192 if gpu else 2048, [], {}
+    for precision in flags.precisions or ["float32", "bfloat16"][gpu:]:
+        (product,) = race([{"who": "ours", "work": "product", "precision": precision, "batch": 1, "side": side}], flags)
+        peaks[precision] = round(2 * side**3 * product["highest"] / 1e9)
+        for result in race(training_jobs(flags, precision, gpu), flags):
+            gflops = clip_flops(result, flags.size, gpu) * result["per_second"] / 1e9
+            results.append(result | {"share_of_peak": gflops / peaks[precision]})
+        if flags.forecast:
+            results += race(forecast_jobs(precision, gpu), flags)
+    machine = {"device": device, "platform": platform.platform(), "peak_gflops": peaks}
     flags.out.write_text(json.dumps({"machine": machine, "size": flags.size, "results": results}, indent=1))
     print(machine, "per_second counts clips in training, and sampled futures in forecasting.", sep="\n")
     print(pd.DataFrame(results).convert_dtypes().round(2).astype(object).fillna("").to_string(index=False))

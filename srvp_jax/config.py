@@ -140,6 +140,11 @@ class Config:
             f"--video.size must be a multiple of {unit}, as each of the model's stages halves it.",
         )
 
+    @property
+    def frame_activations(self) -> int:
+        """The numbers in the first layer's output for one frame: a measure of the model's size."""
+        return self.model.widths[0] * (self.video.size**2 if self.model.network == "vgg" else 1)
+
     def override(self, **sections: dict[str, Any]) -> "Config":
         """A copy with some fields changed, as in `config.override(train={"steps": 500})`."""
         changed = {}

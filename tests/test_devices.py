@@ -7,8 +7,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from srvp_jax.commands.process import split_cpu
+from srvp_jax.config import load_config
 from srvp_jax.training.run import Run
 
 ROOT = Path(__file__).parent.parent
@@ -57,3 +60,32 @@ def test_a_run_moves_between_numbers_of_devices_and_hosts(tmp_path):
     metrics = Run(tmp_path / "run").metrics
     assert list(metrics.index) == [5, 10, 15, 20]
     assert metrics.kl_y[15] != metrics.kl_y[5] and np.isfinite(metrics.validation_ql[[10, 20]]).all()
+
+
+@pytest.mark.parametrize(
+    ("preset", "batch", "cores", "environment", "devices"),
+    [
+        ("full", 128, 2, {}, "2"),
+        ("full", 128, 6, {}, "4"),
+        ("full", 128, 64, {}, "16"),
+        ("full", 40, 4, {}, "2"),  # Four would shorten its runs.
+        ("full", 8, 4, {}, None),
+        ("quick", 128, 4, {}, None),
+        ("full", 128, 4, {"JAX_NUM_CPU_DEVICES": "1"}, "1"),
+        ("full", 128, 4, {"XLA_FLAGS": "--xla_force_host_platform_device_count=8"}, None),
+    ],
+)
+def test_commands_give_a_large_model_a_device_for_each_core(monkeypatch, preset, batch, cores, environment, devices):
+    config = load_config(preset).override(train={"batch_size": batch})
+    monkeypatch.setattr(os, "environ", dict(environment))
+    monkeypatch.setattr("joblib.cpu_count", lambda: cores)
+    split_cpu(config)
+    assert os.environ.get("JAX_NUM_CPU_DEVICES") == devices
+
+
+def test_devices_share_out_a_forecast(tmp_path):
+    fixture = ROOT / "tests/data/run_format_1"
+    for devices in 1, 3:
+        command = "-c", "from srvp_jax.commands import main; main()", "forecast", fixture
+        launch(*command, "--out", tmp_path / f"{devices}.csv", devices=devices)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "3.csv"), pd.read_csv(tmp_path / "1.csv"), atol=1e-3)

@@ -50,3 +50,31 @@ def test_values_and_gradients(module, frames, sides, channels, resample):
         found, expected = jax.device_get(jax.jit(lambda: (results(ours), results(by_definition)))())
     for one, other in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize(("module", "errors"), [(plain, [0.006] * 5), (winograd, [0.03] + [0.1] * 4)])
+@pytest.mark.parametrize(("outputs", "resample"), [(16, None), (16, "up"), (1, None)])
+def test_bfloat16_stays_near_the_definition(module, errors, outputs, resample):
+    """White noise is the worst case for Winograd, whose transforms magnify rounding."""
+    rng = np.random.default_rng(0)
+    x, scale, shift, kernel = (
+        rng.normal(size=shape).astype(np.float32) for shape in [(20, 8, 8, 16), 16, 16, (3, 3, 16, outputs)]
+    )
+    x, weights = x.astype(jnp.bfloat16), np.full(20, 1 / 20, np.float32)
+
+    def ours(x, *others):
+        y, moments = module.convolve(plain.Features(module.pack(x), *others[:2]), others[2], weights, resample)
+        assert (y.dtype, moments.dtype) == (jnp.bfloat16, jnp.float32)
+        return module.unpack(y, 20).astype(np.float32)
+
+    def defined(x, *others):
+        return by_definition(x.astype(np.float32), *others, weights, resample)[0]
+
+    def results(function):
+        y, back = jax.vjp(function, x, scale, shift, kernel)
+        return y, *back(np.random.default_rng(1).normal(size=y.shape).astype(np.float32))
+
+    found, expected = jax.jit(lambda: (results(ours), results(defined)))()
+    for one, other, error in zip(found, expected, errors, strict=True):
+        one, other = np.asarray(one, float), np.asarray(other, float)
+        assert np.linalg.norm(one - other) < error * np.linalg.norm(other)

@@ -51,7 +51,7 @@ def error(ours, name):
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("kernel", [winograd, plain], ids=["winograd", "plain"])
 def test_step_and_forecast_match_the_official_srvp(monkeypatch, kernel, dtype):
-    monkeypatch.setattr(networks, "kernel_for", lambda mode: kernel)
+    monkeypatch.setattr(networks, "platform_kernel", lambda: kernel)
     frames, clips = (REFERENCE["frames"][..., None] / 255).astype(dtype), REFERENCE["clips"].T
 
     def noise(group):

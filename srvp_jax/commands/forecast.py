@@ -11,7 +11,7 @@ from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig
 from srvp_jax.commands.flags import STORED, given_data, parse
 from srvp_jax.commands.output import require_folder
-from srvp_jax.commands.process import tune_process
+from srvp_jax.commands.process import split_cpu, tune_process
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ def main(args: Sequence[str]) -> None:
 
     run, chart = Run(flags.run), flags.out.with_suffix(".png")
     _refuse_input(flags.out, run.config.data.source)
+    split_cpu(run.config)
     outlook = Outlook.of(run, data)
     flags.out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(flags.out) as scratch:

@@ -14,10 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from data_pipeline.cache import MOST_BYTES, cache_folder
+from srvp_jax.config import Config
 
 log = logging.getLogger(__name__)
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+SMALLEST_SPLIT = 2**13
+"""In activations of a frame. A smaller model's devices would mostly wait for each other."""
+FEWEST_CLIPS = 8
+"""For each device, since each also transforms and updates every weight."""
 
 
 def keep_freed_memory() -> None:
@@ -38,6 +43,24 @@ def _release_holes() -> None:
         if libc.sbrk(0) - end > 2**29:
             libc.malloc_trim(0)
             end = libc.sbrk(0)
+
+
+def split_cpu(config: Config) -> None:
+    """Make each core a device. Cores that share every operation pass their data back and forth, at up to half speed.
+
+    Call before JAX is imported. A number of devices that the user has set stands.
+    """
+    from joblib import cpu_count
+
+    from data_pipeline.windows import choose_run_length
+
+    flags, batch = os.environ.get("XLA_FLAGS", ""), config.train.batch_size
+    runs = batch // choose_run_length(batch, config.train.run_length)
+    counts = [count for count in range(2, min(cpu_count(), batch // FEWEST_CLIPS) + 1) if runs % count == 0]
+    if counts and config.frame_activations >= SMALLEST_SPLIT and "device_count" not in flags:
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(counts[-1]))
+        # XLA would abort when one device is 40 seconds late, as it may be on a busy machine.
+        os.environ["XLA_FLAGS"] = f"--xla_cpu_collective_call_terminate_timeout_seconds=86400 {flags}"
 
 
 def _drop_broken_programs(folder: Path) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from srvp_jax.commands.flags import parse_with_config
-from srvp_jax.commands.process import tune_process
+from srvp_jax.commands.process import split_cpu, tune_process
 from srvp_jax.config import Config
 
 
@@ -22,6 +22,8 @@ class Flags(Config):
 def main(args: Sequence[str]) -> None:
     flags, config = parse_with_config(Flags, "train", args, lambda name: {"workdir": Path("runs") / name})
     tune_process()
+    if not flags.distributed:
+        split_cpu(config)
 
     from data_pipeline.splits import load_for_training
 
@@ -34,6 +36,5 @@ def main(args: Sequence[str]) -> None:
     if flags.distributed:
         join_hosts()
     if run := train_on(panel, history_rows, config, flags.workdir):
-        console.print(
-            f"Done. The best checkpoint is of step {run.step:,}. Score it with: srvp evaluate {flags.workdir}"
-        )
+        command = "evaluate" if len(panel) - history_rows >= config.task.horizon else "forecast"
+        console.print(f"Done. The best checkpoint is of step {run.step:,}. Next: srvp {command} {flags.workdir}")

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import lru_cache, partial
 from itertools import islice
 
 import jax
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from flax import nnx
 from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Float, UInt8
 from scipy.special import ndtri
 
@@ -47,21 +48,24 @@ def _sample(
     return jnp.moveaxis(future, 0, 2)
 
 
-@cache
-def _compiled() -> Callable:
-    return jax.jit(_sample, static_argnums=(0, 1), compiler_options=compiler_options())
+@lru_cache(maxsize=8)
+def _sample_function(graph: nnx.GraphDef, mode: Mode, mesh: Mesh) -> Callable:
+    """Each device takes an equal share of the bundles."""
+    whole, split = PartitionSpec(), PartitionSpec(*mesh.axis_names)
+    specs = whole, split, split, whole
+    mapped = jax.shard_map(partial(_sample, graph, mode), mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
+    return jax.jit(mapped, compiler_options=compiler_options())
 
 
 class Sampler:
     """`weights` holds the parameters and the running statistics of each of the studio's models."""
 
     def __init__(self, studio: Studio, graph: nnx.GraphDef, weights: Sequence[tuple[nnx.State, nnx.State]]) -> None:
-        self.studio, self.graph = studio, graph
-        self.weights = jax.device_put(list(weights), jax.local_devices()[0])
-        config = studio.config
-        self.mode = Mode(half=takes_half(config.train.precision))
-        activations = studio.heatmap.height * studio.heatmap.width * config.model.widths[0]
-        self.bundles = 6 * int(np.clip((2**15 if on_cpu() else 2**20) // activations, 1, 4))
+        config, mesh = studio.config, Mesh(np.array(jax.local_devices()), "bundles")
+        self.studio, self.sample = studio, _sample_function(graph, Mode(half=takes_half(config)), mesh)
+        everywhere = NamedSharding(mesh, PartitionSpec())
+        self.weights, self.averaging = jax.device_put((list(weights), studio.heatmap.averaging), everywhere)
+        self.bundles = mesh.size * 3 * int(np.clip((2**16 if on_cpu() else 2**21) // config.frame_activations, 1, 8))
 
     def _noise(self, date: pd.Timestamp, samples: int) -> Float[np.ndarray, "bundles samples noise"]:
         config = self.studio.config
@@ -76,7 +80,7 @@ class Sampler:
         pending: deque[Array] = deque()
         while call := list(islice(jobs, self.bundles)):
             contexts, noise = map(np.stack, zip(*call, *[call[0]] * (self.bundles - len(call)), strict=True))
-            pending.append(_compiled()(self.graph, self.mode, self.weights[model], contexts, noise, averaging))
+            pending.append(self.sample(self.weights[model], contexts, noise, averaging))
             if len(pending) > 1:
                 yield from np.asarray(pending.popleft())
         for result in pending:
@@ -87,7 +91,7 @@ class Sampler:
     ) -> Iterator[Float[np.ndarray, "samples steps patches *tiles channels"]]:
         """For each origin, the mean grey levels of the tiles in its sampled futures, or their whole frames."""
         context, bundles = self.studio.config.task.context, -(-samples // BUNDLE)
-        averaging = None if whole_frames else jax.device_put(self.studio.heatmap.averaging, jax.local_devices()[0])
+        averaging = None if whole_frames else self.averaging
 
         def jobs(patches: Sequence[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for origin in origins:

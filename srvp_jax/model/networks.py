@@ -21,9 +21,8 @@ Shares = Float[Array, " frames"]
 FrameShape = tuple[int, int, int]
 
 
-def kernel_for(mode: Mode) -> ModuleType:
-    """Winograd's transforms would magnify bfloat16's rounding, so they run only in full precision."""
-    return winograd if on_cpu() and not mode.half else plain
+def platform_kernel() -> ModuleType:
+    return winograd if on_cpu() else plain
 
 
 class Block(nnx.Module):
@@ -35,7 +34,7 @@ class Block(nnx.Module):
         self.resample = resample
 
     def __call__(self, features: Features, shares: Shares, mode: Mode) -> Features:
-        raw, moments = kernel_for(mode).convolve(features, self.kernel[...], shares, self.resample)
+        raw, moments = platform_kernel().convolve(features, self.kernel[...], shares, self.resample)
         return Features(raw, *self.norm(moments, mode))
 
 
@@ -53,7 +52,7 @@ class VGGEncoder(nnx.Module):
         self.norm = BatchNorm(config.encoding_size)
 
     def __call__(self, frames: Frames, shares: Shares, mode: Mode) -> Float[Array, "frames encoding"]:
-        kernel = kernel_for(mode)
+        kernel = platform_kernel()
         ones = jnp.ones(frames.shape[-1], frames.dtype)
         features = Features(kernel.pack(frames.astype(jnp.bfloat16) if mode.half else frames), ones, 0 * ones, slope=1)
         for block in self.blocks:
@@ -82,7 +81,7 @@ class VGGDecoder(nnx.Module):
         self.last_resample = layers[-1][2]
 
     def __call__(self, codes: Float[Array, "frames code"], mode: Mode) -> Frames:
-        kernel = kernel_for(mode)
+        kernel = platform_kernel()
         shares = jnp.full(len(codes), 1 / len(codes), codes.dtype)
         x = jnp.tensordot(codes, self.kernel[...], 1)
         features = Features(

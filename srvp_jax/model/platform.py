@@ -1,17 +1,28 @@
 """Choices that depend on the kind of device."""
 
+import sys
+from pathlib import Path
+
 import jax
+
+from srvp_jax.config import Config
+
+NARROWEST_HALF = 64
+"""With fewer channels a CPU spends its time on Winograd's transforms, which bfloat16 does not speed up."""
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def takes_half(precision: str) -> bool:
-    """Whether convolutions take bfloat16. On a CPU, Winograd in float32 is faster; GPUs before Ampere lack it."""
-    if precision != "auto":
-        return precision == "bfloat16"
-    return not on_cpu() and float(getattr(jax.local_devices()[0], "compute_capability", 8)) >= 8
+def takes_half(config: Config) -> bool:
+    """Whether convolutions take bfloat16. GPUs before Ampere lack it, as do many CPUs."""
+    if config.train.precision != "auto":
+        return config.train.precision == "bfloat16"
+    if on_cpu():
+        units = sys.platform == "linux" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+        return units and min(config.model.widths) >= NARROWEST_HALF
+    return float(getattr(jax.local_devices()[0], "compute_capability", 8)) >= 8
 
 
 def compiler_options() -> dict[str, int | bool]:

@@ -3,6 +3,7 @@
 It gives the results of `plain`, with 36 products for each 4x4 tile instead of 144, or 25 where upsampling is folded in.
 Frames are the innermost axis, so every transform is vector arithmetic and no product needs its left side transposed,
 which XLA does at a third of the speed. They pass through the cache one band of rows at a time.
+Features in bfloat16 are multiplied in it, but transforms and sums keep the kernel's type.
 """
 
 from functools import partial
@@ -11,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 from jaxtyping import Bool, Float
 
 from srvp_jax.model.plain import Features, Resample, activate, max_pool
@@ -55,12 +57,13 @@ def convolve(
     weights = jnp.pad(weights, (0, groups * lanes - len(weights))).reshape(groups, lanes)
     if min(kernel.shape[2:]) < THIN and resample != "up":
         y = _thin(_activate(raw, scale, shift, slope), kernel)
-        return y, (jnp.stack([y.mean((1, 3)), (y * y).mean((1, 3))]) * weights[:, None]).sum((1, 3))
+        moments = jnp.stack([y.mean((1, 3)), (y * y).mean((1, 3))]) * weights[:, None]
+        return y.astype(raw.dtype), moments.sum((1, 3))
     return _block(slope, resample == "up", raw, scale, shift, kernel, weights)
 
 
 def _activate(raw: Array, scale: Array, shift: Array, slope: float) -> Array:
-    return activate(Features(raw, scale[:, None, None], shift[:, None, None], slope))
+    return activate(Features(raw.astype(scale.dtype), scale[:, None, None], shift[:, None, None], slope))
 
 
 def _transforms(up: bool) -> tuple[np.ndarray, ...]:
@@ -82,15 +85,15 @@ def _transform_kernel(kernel: Float[Array, "side side m n"], taps: np.ndarray) -
     return (both @ kernel.reshape(both.shape[1], -1)).reshape(len(taps), len(taps), *kernel.shape[2:])
 
 
-def _mix(matrix: np.ndarray, parts: list[Array], axis: int) -> Array:
+def _mix(matrix: np.ndarray, parts: list[Array], axis: int, dtype: DTypeLike | None = None) -> Array:
     """The matrix's combinations of `parts`, along a new axis. XLA vectorises this form far better than a stack."""
     columns = matrix.T.reshape(len(parts), -1, *[1] * (parts[0].ndim - axis)).astype(parts[0].dtype)
     terms = [column * jnp.expand_dims(part, axis) for column, part in zip(columns, parts, strict=True)]
     # Without the barrier XLA would compute each value again for every use.
-    return lax.optimization_barrier(sum(terms[1:], terms[0]))
+    return lax.optimization_barrier(jnp.asarray(sum(terms[1:], terms[0]), dtype))
 
 
-def _spread(x: Band, matrix: np.ndarray, halo: int) -> Spectrum:
+def _spread(x: Band, matrix: np.ndarray, halo: int, dtype: DTypeLike) -> Spectrum:
     """Cut into tiles, each with `halo` pixels around it, and transform them. The band brings its halo rows."""
     span = matrix.shape[1]
     stride = span - 2 * halo
@@ -102,17 +105,17 @@ def _spread(x: Band, matrix: np.ndarray, halo: int) -> Spectrum:
         return [lax.slice_in_dim(x, i, x.shape[axis] - span + i + 1, stride, axis) for i in range(span)]
 
     x = _mix(matrix, [tap.swapaxes(0, 1) for tap in taps(x, 0)], 2)
-    x = _mix(matrix, [jnp.moveaxis(tap, 2, 0) for tap in taps(x, 3)], 1)
+    x = _mix(matrix, [jnp.moveaxis(tap, 2, 0) for tap in taps(x, 3)], 1, dtype)
     return x.reshape(*x.shape[:3], -1)
 
 
-def _gather(spectrum: Spectrum, matrix: np.ndarray, height: int, width: int) -> Band:
+def _gather(spectrum: Spectrum, matrix: np.ndarray, height: int, width: int, dtype: DTypeLike) -> Band:
     """Transform back to tiles, and join them."""
     side, channels = len(matrix), spectrum.shape[2]
     rows, columns = -(-height // side), -(-width // side)
     x = spectrum.reshape(*spectrum.shape[:3], rows, columns, -1)
     x = _mix(matrix, list(jnp.unstack(x, axis=1)), 4)
-    x = _mix(matrix, [part.swapaxes(0, 1) for part in x], 1)
+    x = _mix(matrix, [part.swapaxes(0, 1) for part in x], 1, dtype)
     return x.reshape(rows * side, channels, columns * side, -1)[:height, :, :width]
 
 
@@ -145,7 +148,7 @@ def _block(
     slope: float, up: bool, raw: Packed, scale: Array, shift: Array, kernel: Kernel, weights: Array
 ) -> tuple[Packed, Moments]:
     taps, into, out, _, _ = _transforms(up)
-    spectral = _transform_kernel(kernel.swapaxes(2, 3), taps)
+    spectral = _transform_kernel(kernel.swapaxes(2, 3), taps).astype(raw.dtype)
     groups, height, _, width, lanes = raw.shape
     height, width = height << up, width << up
     shape = groups, height, kernel.shape[3], width, lanes
@@ -154,8 +157,9 @@ def _block(
     def one_band(index: Array) -> tuple[Band, Moments]:
         x, inside = _band(raw, index, bands)
         x = _activate(x, scale, shift, slope) * inside
-        y = _gather(spectral @ _spread(x, into, 1), out, height // bands, width)
-        return y, _sums(y, y, weights[index // bands])
+        spectrum = jnp.matmul(spectral, _spread(x, into, 1, raw.dtype), preferred_element_type=kernel.dtype)
+        y = _gather(spectrum, out, height // bands, width, raw.dtype)
+        return y, _sums(y.astype(kernel.dtype), y, weights[index // bands])
 
     y, sums = lax.map(one_band, jnp.arange(groups * bands))
     return y.reshape(shape), sums.sum(0) / (height * width)
@@ -172,22 +176,26 @@ def _backward(slope: float, up: bool, saved: tuple[Array, ...], cotangents: tupl
     d_y, d_moments = cotangents
     d_mean, d_square = d_moments[..., None, None] / (y.shape[1] * y.shape[3])
     taps, _, _, into, out = _transforms(up)
-    spectral = _transform_kernel(kernel[::-1, ::-1], taps)
+    spectral = _transform_kernel(kernel, taps[:, ::-1]).astype(raw.dtype)
+    product = partial(jnp.einsum, preferred_element_type=kernel.dtype)
     bands = _count_bands(y.shape, kernel)
 
     def one_band(d_spectral: Array, item: tuple) -> tuple[Array, tuple]:
         index, band = item
         (y_band, inside), (d_band, _) = _band(y, index, bands), _band(d_y, index, bands)
-        spectrum = _spread((d_band + weights[index // bands] * (d_mean + 2 * d_square * y_band)) * inside, into, 1)
-        d_spectral += _spread(_activate(band, scale, shift, slope), out.T, 0) @ spectrum.mT
-        d_x = _gather(spectral @ spectrum, out, band.shape[0], band.shape[2])
+        d_band += weights[index // bands] * (d_mean + 2 * d_square * y_band)
+        spectrum = _spread(d_band * inside, into, 1, raw.dtype)
+        x = _spread(_activate(band, scale, shift, slope), out.T, 0, raw.dtype)
+        d_spectral += product("pqit,pqot->pqio", x, spectrum)
+        d_x = _gather(product("pqio,pqot->pqit", spectral, spectrum), out, len(band), band.shape[2], kernel.dtype)
         d_x = jnp.where(_activate(band, scale, shift, 1) >= 0, d_x, slope * d_x)
-        return d_spectral, (d_x * scale[:, None, None], _sums(d_x, band, 1))
+        return d_spectral, ((d_x * scale[:, None, None]).astype(raw.dtype), _sums(d_x, band, 1))
 
     items = jnp.arange(len(y) * bands), raw.reshape(len(y) * bands, -1, *raw.shape[2:])
-    d_spectral, (d_raw, sums) = lax.scan(one_band, jnp.zeros_like(spectral), items)
+    d_spectral, (d_raw, sums) = lax.scan(one_band, jnp.zeros_like(spectral, kernel.dtype), items)
     d_shift, d_scale = sums.sum(0)
-    return d_raw.reshape(raw.shape), d_scale, d_shift, _transform_kernel(d_spectral, taps.T)[::-1, ::-1], None
+    d_kernel = _transform_kernel(d_spectral, taps.T[::-1])
+    return d_raw.reshape(raw.shape), d_scale, d_shift, d_kernel, None
 
 
 _block.defvjp(_forward, _backward)

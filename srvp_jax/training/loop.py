@@ -127,16 +127,17 @@ class Loop:
             return self.devices.split(Batch(frames, mask[patches]))
 
         patches, frames = next(load_batches("memory", video, windows, range(1)))
-        function = _step_function(self.graph, window, takes_half(train.precision), self.devices.mesh)
+        function = _step_function(self.graph, window, takes_half(config), self.devices.mesh)
         lowered = function.lower(self.states[0], batch(patches[0], frames[0]), hyper_at(train, 0))
         with ThreadPoolExecutor(1) as pool:  # TensorFlow takes about as long to import as XLA to compile.
             compiling = pool.submit(lowered.compile)
             batches = load_batches(config.data.loader, video, windows, range(self.step, train.steps))
         compiled = compiling.result()
         if on_cpu() and (analysis := compiled.memory_analysis()):  # The system would kill the process without a word.
+            needed = len(self.devices.mesh.local_devices) * (analysis.temp_size_in_bytes + analysis.alias_size_in_bytes)
             require(
-                analysis.temp_size_in_bytes < 0.7 * host_memory(),
-                f"No GPU was found, and a step needs {analysis.temp_size_in_bytes / 1e9:.0f} GB, too much of the "
+                needed < 0.7 * host_memory(),
+                f"No GPU was found, and a step needs {needed / 1e9:.0f} GB, too much of the "
                 f"{host_memory() / 1e9:.0f} GB here. Lower --train.batch_size, or use configs/quick.py.",
             )
 
