@@ -78,6 +78,8 @@ SAME_PANEL = {
     + 3 * ",PX_LAST,PX_VOLUME"
     + "\n"
     + YFINANCE.loc[:, (slice(None), ["Close", "Volume"])].sort_index(axis=1).to_csv(header=False),
+    "fields under any label": "Fund,A,B,C\nField,PX_LAST,PX_LAST,PX_LAST\n" + ROWS,
+    "long, with descriptions": LONG.to_csv(index=False).replace("\n", "\n,text,number\n", 1),
     "sectors over tickers": ",Tech,Oil,Drugs\ndate,A,B,C\n" + ROWS,
     "yfinance with a remark": YFINANCE.to_csv() + "Source" + 20 * ", more",
     "fields beside a plain series": PRICES.set_axis(["A_Close", "B_Close", "C"], axis=1)
@@ -101,6 +103,7 @@ SAME_PANEL = {
     "long, with more fields": LONG.assign(open=1.5, sector="x").to_csv(),
     "long, in another language": LONG.set_axis(["Tag", "Aktie", "Wert"], axis=1).to_csv(index=False),
     "yfinance": YFINANCE.swaplevel(axis=1).to_csv(),
+    "yfinance, relabelled": YFINANCE.swaplevel(axis=1).to_csv().replace("Ticker", "Aktie"),
     "yfinance by ticker": YFINANCE.to_csv(),
     "field in each name": YFINANCE.set_axis([".".join(pair) for pair in YFINANCE], axis=1).to_csv(),
 } | {
@@ -285,16 +288,23 @@ def test_compact_times_and_named_zones(read, spelling):
 
 def test_a_remark_with_commas_may_end_a_long_file(read):
     prices = random_prices(150, 2)
-    assert_same(read(prices.to_csv() + "\nSource: a vendor, all rights reserved, no warranty, see terms\n"), prices)
+    assert_same(read(prices.to_csv() + "\nSource: a vendor, 2024-01-05, no warranty, see terms\n"), prices)
 
 
 def test_units_under_one_assets_fields(read):
-    assert_same(read(BARS.to_csv().replace("\n", "\n,USD,USD,USD,USD,\n", 1)), PRICES[["A"]])
+    assert_same(read(BARS.to_csv().replace("\n", "\n,USD,USD,USD,USD,shares\n", 1)), PRICES[["A"]])
+
+
+def test_currencies_can_be_series(read):
+    rates = PRICES.set_axis(["USD", "JPY", "CHF"], axis=1)
+    assert_same(read("Source,a bank,2024,daily\n" + rates.to_csv()), rates)
+    assert_same(read(",Rates\n" + rates.rename_axis(None).to_csv()), rates)
 
 
 def test_registry_numbers_name_series_and_crsp_marks_are_undone(read):
     table = read("gvkey,iid,datadate,prccd\n001690,01,20200102,5.5\n001690,01,20200103,6.5\n")
     assert table.to_dict("list") == {"001690": [5.5, 6.5]}
+    assert read("store_id,date,sales\n7,2020-01-02,5\n7,2020-01-03,6\n").to_dict("list") == {"7": [5, 6]}
     table = read("PERMNO,date,PRC\n10107,20200102,5\n10107,20200103,-6\n14593,20200102,7\n14593,20200103,0\n")
     assert list(table) == ["10107", "14593"]
     np.testing.assert_array_equal(table, [[5, 7], [6, np.nan]])

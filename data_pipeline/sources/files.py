@@ -160,7 +160,7 @@ def _check_lengths(rows: Iterable[list[str]], header: Header, notes: Notes) -> N
     odd = {
         i + 1: len(row)
         for i, row in enumerate(rows)
-        if i >= header.first_row and (len(row) < named or any(row[width:])) and dated_rows([row[:width]])
+        if i >= header.first_row and (len(row) < named or any(row[width:])) and header.is_data(row)
     }
     long = [line for line, length in odd.items() if length > width]
     require(

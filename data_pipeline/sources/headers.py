@@ -23,6 +23,12 @@ class Header:
     columns: pd.Index
     first_row: int
     """The first row of data."""
+    date_column: int
+
+    def is_data(self, row: list[str]) -> bool:
+        """Whether a row has a date, or a number that may be one, where the dates are."""
+        cell = "".join(row[self.date_column : self.date_column + 1]).strip()
+        return _is_date(cell) or cell.replace(".", "").isdigit()
 
 
 @dataclass(frozen=True)
@@ -69,36 +75,40 @@ def find_header(rows: Rows, config: DataConfig, notes: Notes) -> Header:
     texts = [row for row in above if any(row[:column] + row[column + 1 :])]
     if not texts:
         notes.append("There is no header, so the columns are named by their numbers.")
-        return Header(pd.Index(["date" if i == column else f"column {i + 1}" for i in range(width)]), first_row)
+        return Header(pd.Index(["date" if i == column else f"column {i + 1}" for i in range(width)]), first_row, column)
     nearest = [texts[-1], filled.get(first_row, texts[-1])]
     used = [i for i in range(width) if i != column and any(row[i] for row in nearest)]
     headers = [_Row(row, names.key_of(row[column]), [row[i] for i in used]) for row in texts]
     if levels := _two_levels(headers):
         arrays = [_unmerged(row, used, column) for row in levels]
-        return Header(pd.MultiIndex.from_arrays(arrays), first_row)
+        return Header(pd.MultiIndex.from_arrays(arrays), first_row, column)
     header = list(_one_level(headers).cells)
     header[column] = next((row.cells[column] for row in headers[::-1] if row.label in names.DATES), header[column])
     if len(above) > 1:
         notes.append(f"Skipped {counted(len(above) - 1, 'row')} of text around the header {listed(header, 4)}.")
     if not config.tickers and not any(names.split_field(name)[0] for name in header[:3] + header[-3:]):
         limits.check_series(sum(map(bool, header[:column] + header[column + 1 :])))
-    return Header(pd.Index(header), first_row)
+    return Header(pd.Index(header), first_row, column)
 
 
 def _two_levels(rows: list[_Row]) -> tuple[_Row, _Row] | None:
     """A row of fields and a row of tickers, in either order, as yfinance and Bloomberg save them."""
     for fields in [row for row in rows if row.has_fields][-1:]:
-        for tickers in _best_first(rows):
-            # Over one asset's fields, a lone cell beside the dates' own name is a title.
-            if fields.repeats or all(tickers.entries) or fields.label not in names.DATES:
-                return fields, tickers
+        if fields.label in names.DATES and not fields.repeats:  # one asset, or a long table
+            named = [row for row in _best_first(rows[: rows.index(fields)]) if len(set(row.entries)) == 1]
+        else:
+            others = [row for row in rows if all(row.entries) and not (row.has_fields or row.has_units)]
+            named = _best_first(rows) or (others if fields.repeats else [])
+        if named:
+            return fields, named[0]
     return None
 
 
 def _one_level(rows: list[_Row]) -> _Row:
     """The row that names the dates, unless another tells the columns apart and it does not."""
-    worded = [row for row in rows if not row.has_units]
-    usual = next((row for row in rows[::-1] if row.label in names.DATES), (worded or rows)[-1])
+    worded = [row for row in rows if all(row.entries) and not row.has_units]
+    last = worded[-1] if worded and rows[-1].has_units else rows[-1]
+    usual = next((row for row in rows[::-1] if row.label in names.DATES), last)
     if usual.has_fields or (usual.label in names.DATES and not usual.has_units and not usual.repeats):
         return usual
     return next((row for row in _best_first(rows) if all(row.entries) and not row.repeats), usual)

@@ -68,6 +68,8 @@ def take_ids(frame: pd.DataFrame, config: DataConfig) -> tuple[pd.DataFrame, pd.
     keys = [names.key_of(name) for name in frame.columns]
     named = [keys.index(key) for key in names.IDS if key in keys]
     repeats = frame.index.duplicated().sum()
+    suffixed = [i for i, name in enumerate(frame.columns) if name.lower().endswith(("_id", " id"))]
+    named += [i for i in suffixed if repeats or frame.iloc[:, i].nunique() == 1]  # `rate_ID` may be Indonesia's
     worded = [i for i in range(len(keys)) if not holds_numbers(frame.iloc[:, i])] if repeats else []
     for position in named + worded:
         column = frame.iloc[:, position]
