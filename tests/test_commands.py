@@ -91,7 +91,7 @@ def test_sigterm_saves_first(tmp_path):
     while not folder.metrics() and process.poll() is None:
         time.sleep(0.05)
     os.kill(process.pid, signal.SIGTERM)
-    assert process.wait(60) == -signal.SIGTERM
+    assert process.wait(60) == 128 + signal.SIGTERM
     assert folder.steps()[0] >= folder.metrics()[-1]["step"]
 
 

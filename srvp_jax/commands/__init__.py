@@ -4,6 +4,7 @@ import argparse
 import importlib
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -31,6 +32,8 @@ def main(args: Sequence[str] | None = None) -> None:
     command = parser.parse_args(args[:1]).command
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     send_messages(ConsoleHandler(), logging.INFO)
+    # As an exception, so that workers are waited for while they save, and scratch files go.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with if_out_of_memory("Use fewer series, rows or samples, or a machine with more."):
             importlib.import_module(f"{__name__}.{command}").main(args[1:])
