@@ -2,6 +2,7 @@
 
 import datetime
 import logging
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,11 +33,18 @@ class ConsoleHandler(logging.Handler):
 def send_messages(handler: logging.Handler, level: int) -> None:
     """Send our own messages to `handler`. Of other libraries', only errors show."""
     logging.basicConfig(level=logging.ERROR)
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the traceback of each error that it raises.
+    _quiet_orbax()
     for package in "srvp_jax", "data_pipeline":
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(level)
+
+
+def _quiet_orbax() -> None:
+    """It logs the traceback of each error that it raises, and then every read still pending finds its loop closed."""
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda event: None if str(event.exc_value) == "Event loop is closed" else report(event)
 
 
 class _Lines(Progress):
@@ -62,9 +70,10 @@ def _line(task: Task) -> str:
 
 
 def _progress(*columns: ProgressColumn) -> Progress:
-    kind = Progress if console.is_interactive else _Lines
     # The speed is taken over ten minutes, as one piece of work can outlast the default half minute.
-    return kind(*columns, console=console, transient=True, refresh_per_second=4, speed_estimate_period=600)
+    if console.is_interactive:
+        return Progress(*columns, console=console, transient=True, refresh_per_second=4, speed_estimate_period=600)
+    return _Lines(console=console, disable=True, auto_refresh=False, speed_estimate_period=600)
 
 
 def progress_bar() -> Progress:

@@ -4,6 +4,8 @@ import errno
 import io
 import os
 import shutil
+import subprocess
+import sys
 import time
 import warnings
 
@@ -32,6 +34,15 @@ def test_a_run_that_stopped_early_is_evaluated(smoke_run, tmp_path, lines, curve
     assert {line.get_label() for line in both.axes[0].lines} == {"smoke"}
 
 
+def test_a_damaged_checkpoint_is_named_in_one_line(smoke_run, tmp_path):
+    """In a process of its own: Orbax's pending reads fail after the first one has, and would spill into other tests."""
+    for path in shutil.copytree(smoke_run.path, tmp_path / "run").rglob("d/*"):
+        path.write_bytes(b"")
+    command = [sys.executable, "-c", "from srvp_jax.commands import main; main()", "forecast", "run"]
+    (line,) = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr.splitlines()
+    assert f"checkpoints/{smoke_run.step} is damaged" in line
+
+
 def test_a_log_file_gets_progress_in_plain_lines(monkeypatch):
     file, now = io.StringIO(), 0
     monkeypatch.setattr(console, "console", Console(file=file, force_terminal=False, get_time=lambda: now))
@@ -51,6 +62,8 @@ def test_a_log_file_gets_progress_in_plain_lines(monkeypatch):
         now = 75
         progress.update(bar, completed=200)
         wait_for("training: 200/2,000, 0:03:00 left")
+        for done in progress.track(range(2), description="forecasting"):
+            wait_for(f"forecasting: {done}/2, 0:00:00 so far")
 
 
 def test_a_cache_that_cannot_be_written_is_named_once_and_its_downloads_still_serve(tmp_path, monkeypatch):

@@ -172,11 +172,7 @@ def test_a_step_that_cannot_fit_a_cpus_memory_is_refused(tmp_path, monkeypatch):
         train(CONFIG, tmp_path, TABLE)
 
 
-def test_a_damaged_checkpoint_and_a_newer_format_are_named(copy):
-    for path in (copy / "checkpoints/20").rglob("d/*"):
-        path.write_bytes(b"")
-    with pytest.raises(UserError, match="checkpoints/20 is damaged"):
-        _ = Run(copy, 20).forecaster
+def test_a_newer_format_is_named(copy):
     (copy / "run.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(UserError, match=r"format 2.*Upgrade"):
         Run(copy)
