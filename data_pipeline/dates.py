@@ -1,4 +1,6 @@
-"""What the spacing of a panel's dates implies: the dates that come next, and the length of a season."""
+"""What the spacing of a panel's dates implies: the next dates, the skipped ones, and the length of a season."""
+
+import logging
 
 import numpy as np
 import pandas as pd
@@ -6,6 +8,9 @@ from pandas.tseries import holiday
 
 from data_pipeline.errors import require
 from data_pipeline.settings import TaskConfig
+from data_pipeline.wording import counted, moment
+
+log = logging.getLogger(__name__)
 
 DAY = pd.Timedelta(days=1)
 _RECENT = 2000  # rows: a calendar may have changed long ago
@@ -45,7 +50,7 @@ def future_dates(dates: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
     else:
         times = _times_of_day(dates, spacing)
         days = _open_days(dates.normalize().unique()[-_RECENT:], n // len(times) + 2)
-        future = pd.DatetimeIndex(np.add.outer(days.to_numpy(), times.to_numpy()).ravel())
+        future = _each_time(days, times)
         future = future[future > last][:n]
     return pd.DatetimeIndex(future, freq=None, name=dates.name).as_unit(dates.unit)
 
@@ -62,6 +67,27 @@ def season_of(dates: pd.DatetimeIndex, task: TaskConfig) -> int:
     if spacing == DAY:
         return len(_weekdays(dates[-_RECENT:]))
     return 52 if spacing == 7 * DAY else 1
+
+
+def without_skips(table: pd.DataFrame, task: TaskConfig) -> pd.DataFrame:
+    """Levels get an empty row for each hour or day that they skip, which would otherwise shift their seasons."""
+    dates = table.index
+    if task.prices or len(dates) < 2 or (spacing := _spacing(dates)) > DAY:
+        return table
+    days, times = pd.date_range(dates[0].normalize(), dates[-1]), _times_of_day(dates, spacing)
+    days = days[days.day_of_week.isin(_weekdays(dates[-_RECENT:]))]
+    if (len(days) - 2) * len(times) > 1.5 * len(dates):  # These rows keep no calendar.
+        return table
+    usual = _each_time(days, times).as_unit(dates.unit)
+    skipped = usual[(usual > dates[0]) & (usual < dates[-1])].difference(dates)
+    if skipped.empty:
+        return table
+    log.info(f"Added {counted(len(skipped), 'empty row')} for skipped dates, from {moment(skipped[0])} on.")
+    return table.reindex(dates.union(skipped).rename(dates.name))
+
+
+def _each_time(days: pd.DatetimeIndex, times: pd.TimedeltaIndex) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(np.add.outer(days.to_numpy(), times.to_numpy()).ravel())
 
 
 def _spacing(dates: pd.DatetimeIndex) -> pd.Timedelta:

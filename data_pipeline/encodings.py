@@ -5,17 +5,19 @@ Each is fitted on the training rows, is stored with the run, and at any row uses
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from data_pipeline import habits
 from data_pipeline.dates import season_of
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
-from data_pipeline.volatility import Volatility, refined, unknown_days
+from data_pipeline.volatility import Volatility, smooth, unknown_days
 
 Numbers = Float[np.ndarray, "rows series channels"]
 Decoder = Callable[[int, Float[np.ndarray, "samples steps series channels"]], Float[np.ndarray, "samples steps series"]]
@@ -48,8 +50,8 @@ class Encoding(Protocol):
 
 
 def _recent_size(moves: Float[np.ndarray, "rows series"], horizon: int) -> Widths:
-    sizes = pd.DataFrame(np.abs(moves))
-    size = np.nan_to_num(0.8 * sizes.ewm(halflife=RECENT_ROWS).mean() + 0.2 * sizes.expanding().mean())
+    sizes = np.abs(moves)
+    size = np.nan_to_num(0.8 * smooth(sizes, RECENT_ROWS) + 0.2 * pd.DataFrame(sizes).expanding().mean())
     return np.broadcast_to(size[:, None], (len(size), horizon, size.shape[1]))
 
 
@@ -71,10 +73,10 @@ class Paper(Encoding):
         return lambda origin, numbers: numbers[..., 0]
 
     def widths(self, panel: Panel) -> Widths:
-        return _recent_size(100 * panel.returns, panel.task.horizon)
+        return _recent_size(100 * panel.moves, panel.task.horizon)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Daily(Encoding):
     """Two channels: the day's log return in units of its expected size, and how that size compares with the usual.
 
@@ -84,43 +86,43 @@ class Daily(Encoding):
     channels: ClassVar[int] = 2
     RETURN_UNIT: ClassVar[float] = 2.5
     """Tiles saturate at 6.2 of these, which is some fifteen typical moves."""
-    DRIFT_SHARE: ClassVar[float] = 0.25
-    """Little of a series' past drift comes again."""
 
     typical: list[float]
     weights: list[list[float]]
-    drift: list[float]
 
     @classmethod
     def fit(cls, training: Panel) -> Self:
         require(training.task.prices, "The daily encoding is for prices. For levels, use configs/series.py.")
         volatility = Volatility.fit(training)
-        drift = cls.DRIFT_SHARE * training.returns[1:].mean(axis=0)
-        return cls(volatility.typical.tolist(), volatility.weights.tolist(), drift.tolist())
+        return cls(volatility.typical.tolist(), volatility.weights.tolist())
 
-    def _sizes(self, panel: Panel) -> Widths:
-        return refined(Volatility(np.array(self.typical), np.array(self.weights)).expected(panel), panel)
+    @lru_cache(maxsize=1)  # noqa: B019 (it holds on to one panel, which a forecast asks about several times)
+    def _expected(self, panel: Panel) -> tuple[Widths, Float[np.ndarray, "rows series"]]:
+        """The size of each coming return, and their drift."""
+        pooled = Volatility(np.array(self.typical), np.array(self.weights)).expected(panel)
+        surprises = habits.surprises(panel, pooled)
+        factor = habits.asymmetry(surprises) * habits.shape(surprises)
+        sizes = pooled * factor[:, None] * habits.echoes(surprises, panel.task.horizon)
+        return sizes, habits.lead(surprises) * sizes.mean(axis=1)
 
     def encode(self, panel: Panel) -> Numbers:
-        tomorrow = self._sizes(panel)[:, 0]
-        today = np.concatenate([[self.typical], tomorrow[:-1]])
-        return np.stack(
-            [(panel.returns - self.drift) / today / self.RETURN_UNIT, np.log(tomorrow / self.typical)], axis=-1
-        )
+        sizes, _ = self._expected(panel)
+        return np.stack([habits.surprises(panel, sizes) / self.RETURN_UNIT, np.log(sizes[:, 0] / self.typical)], -1)
 
     def decoder(self, panel: Panel) -> Decoder:
-        sizes = self._sizes(panel)
+        sizes, drift = self._expected(panel)
 
         def decode(origin: int, numbers: np.ndarray) -> np.ndarray:
             # Direction cannot be learned from these frames, so each path is paired with its mirror image.
             moves = numbers[..., 0] - numbers[..., 0].mean(axis=0)
             moves = np.concatenate([moves, -moves]) * self.RETURN_UNIT * sizes[origin]
-            return panel.join(origin, self.drift + moves)
+            return panel.join(origin, drift[origin] + moves)
 
         return decode
 
     def widths(self, panel: Panel) -> Widths:
-        return 100 * np.sqrt(unknown_days(panel.task) @ self._sizes(panel) ** 2)
+        sizes, _ = self._expected(panel)
+        return 100 * np.sqrt(unknown_days(panel.task) @ sizes**2)
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class Seasonal(Encoding):
             f"Too few rows: {len(training)} train, and a season of {season} needs twice that. Set --task.season.",
         )
         departures = cls(season, [1.0] * len(training.series)).encode(training)[..., 0]
-        return cls(season, (2 * np.maximum(np.nanstd(departures, axis=0), 1e-12)).tolist())
+        return cls(season, (2 * np.fmax(pd.DataFrame(departures).std(ddof=0), 1e-12)).tolist())
 
     def first_row(self, task: TaskConfig) -> int:
         return self.season
@@ -152,13 +154,12 @@ class Seasonal(Encoding):
         """At each row, the smoothed values at that place in the season, up to and including the row."""
         pattern = np.empty_like(panel.values)
         for place in range(self.season):
-            same_place = pd.DataFrame(panel.values[place :: self.season])
-            pattern[place :: self.season] = same_place.ewm(halflife=self.SEASONS).mean()
-        return pattern
+            pattern[place :: self.season] = smooth(panel.outcomes[place :: self.season], self.SEASONS)
+        return np.where(np.isnan(pattern), panel.values, pattern)
 
     def encode(self, panel: Panel) -> Numbers:
         expected = pd.DataFrame(self._pattern(panel)).shift(self.season).to_numpy()
-        return ((panel.values - expected) / self.unit)[..., None]
+        return ((panel.outcomes - expected) / self.unit)[..., None]
 
     def decoder(self, panel: Panel) -> Decoder:
         pattern, memory = self._pattern(panel), 0.5 ** (1 / self.SEASONS)

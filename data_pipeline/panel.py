@@ -27,7 +27,8 @@ class Panel:
             row, column = bad[0]
             raise UserError(
                 f"Prices must be positive, but {self.series[column]} is {self.table.iat[row, column]:g} on "
-                f"{self.dates[row].date()}. For series that are not prices, use --task.target level."
+                f"{self.dates[row].date()}. Empty that cell to make it a gap, or end the data before it. "
+                "For series that are not prices, train with configs/series.py."
             )
 
     def __len__(self) -> int:
@@ -50,6 +51,12 @@ class Panel:
     def returns(self) -> Float[np.ndarray, "rows series"]:
         """Log returns of prices from row to row; NaN in the first row."""
         return np.diff(np.log(self.levels), axis=0, prepend=np.nan)
+
+    @cached_property
+    def moves(self) -> Float[np.ndarray, "rows series"]:
+        """`returns` for estimating their size: NaN in a gap, and scaled to one row's worth just after it."""
+        rows = pd.DataFrame(np.where(self.table.notna(), np.arange(len(self))[:, None], np.nan))
+        return self.returns / np.sqrt(rows - rows.ffill().shift()).to_numpy()
 
     @cached_property
     def values(self) -> Float[np.ndarray, "rows series"]:

@@ -30,7 +30,7 @@ class DataConfig:
     decimal: Literal["auto", "point", "comma"] = "auto"
     """The decimal mark. `auto` refuses a file that leaves it open, as 1,234 does."""
     encoding: str = "utf-8"
-    """The encoding of a text file, such as cp1252 or utf-16."""
+    """The encoding of a text file, such as cp1252."""
     late: Literal["wait", "drop"] = "wait"
     """What to do about series that start late. `wait`: begin once all have started. `drop`: leave them out."""
     start: datetime.date | None = None

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from numpy.lib.stride_tricks import sliding_window_view
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
@@ -22,8 +21,9 @@ FLOOR = 0.02
 """Added to a size, in units of the series' typical one, so that a run of unchanged prices has a logarithm."""
 SHRINKAGE = 100.0
 """A ridge penalty. It settles short histories, and a single series, which equals the panel's mean."""
-ECHOES = {63: 4, 126: 4, 189: 4, 252: 2, 504: 2, 756: 2}
-"""Trading days in a quarter, and so on to three years, and how many days early or late a jump may come again."""
+
+Rows = Float[np.ndarray, "rows series"]
+Sizes = Float[np.ndarray, "rows steps series"]
 
 
 def unknown_days(task: TaskConfig) -> Float[np.ndarray, "steps steps"]:
@@ -31,23 +31,22 @@ def unknown_days(task: TaskConfig) -> Float[np.ndarray, "steps steps"]:
     return np.tri(task.horizon) - np.tri(task.horizon, k=-task.period)
 
 
-def features(returns: Float[np.ndarray, "rows series"]) -> Float[np.ndarray, "rows series features"]:
-    """Logs of smoothed absolute returns, then smoothed signed returns in units of the recent size. Causal."""
-
-    def smooth(values: np.ndarray, half_life: int) -> np.ndarray:
-        return pd.DataFrame(values).ewm(halflife=half_life).mean().to_numpy()
-
-    sizes = [smooth(np.nan_to_num(np.abs(returns), nan=1), half_life) + FLOOR for half_life in SIZE_HALF_LIVES]
-    recent = sizes[len(sizes) // 2]
-    signed = [smooth(np.nan_to_num(returns), half_life) / recent for half_life in SIGN_HALF_LIVES]
-    return np.stack([*map(np.log, sizes), *signed], axis=-1)
+def smooth(values: Rows, half_life: float, first: float | None = None) -> Rows:
+    """An exponential mean that stands still in gaps. `first` takes the place of the first row, which has no move."""
+    table = pd.DataFrame(values, copy=True)
+    if first is not None:
+        table.iloc[0] = first
+    return table.ewm(halflife=half_life, ignore_na=True).mean().to_numpy()
 
 
-def _regressors(returns: Float[np.ndarray, "rows series"]) -> Float[np.ndarray, "rows series regressors"]:
-    """A series' own features, the panel's means of them, and a constant."""
-    own = features(returns)
-    means = np.broadcast_to(own.mean(axis=1, keepdims=True), own.shape)
-    return np.concatenate([own, means, np.ones_like(own[..., :1])], axis=-1)
+def _regressors(moves: Rows) -> Float[np.ndarray, "rows series regressors"]:
+    """Logs of smoothed sizes and smoothed signed moves; their means over the series that still trade; a constant."""
+    sizes = [smooth(np.abs(moves), half_life, 1) + FLOOR for half_life in SIZE_HALF_LIVES]
+    signed = [smooth(moves, half_life, 0) / sizes[len(sizes) // 2] for half_life in SIGN_HALF_LIVES]
+    own = np.stack([*map(np.log, sizes), *signed], axis=-1)
+    trading = smooth(np.isfinite(moves).astype(float), 5, 1)[..., None] + 1e-9
+    means = (trading * own).sum(axis=1, keepdims=True) / trading.sum(axis=1, keepdims=True)
+    return np.concatenate([own, np.broadcast_to(means, own.shape), np.ones_like(own[..., :1])], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,41 +63,21 @@ class Volatility:
         rows = np.arange(WARM_UP, len(history) - first[-1] - TARGET_ROWS + 1)
         needed = len(history) - len(rows) + WARM_UP
         require(len(rows) >= WARM_UP, f"Too few rows to fit volatility on: {len(history)}; it needs about {needed}.")
-        typical = np.abs(history.returns[1:]).mean(axis=0)
+        typical = pd.DataFrame(history.moves).abs().mean().to_numpy()
         moving = typical > 0
         require(moving.any(), "No price changes in the history, so there is no volatility to fit.")
         typical = np.where(moving, typical, np.finfo(np.float32).eps)
-        returns = history.returns / typical
+        moves = history.moves / typical
 
-        ahead = sliding_window_view(np.abs(returns[:, moving]), TARGET_ROWS, axis=0).mean(axis=-1)
-        y = np.log(ahead + FLOOR)[rows[:, None] + first].swapaxes(1, 2).reshape(-1, len(first))
-        x = _regressors(returns)[np.ix_(rows, moving)].reshape(len(y), -1)
+        ahead = pd.DataFrame(np.abs(moves)).rolling(TARGET_ROWS, TARGET_ROWS // 3).mean().to_numpy()[TARGET_ROWS - 1 :]
+        y = np.log(ahead + FLOOR)[rows[:, None] + first].swapaxes(1, 2)
+        known = moving & np.isfinite(y).all(axis=-1)
+        x, y = _regressors(moves)[rows][known], y[known]
         weights = np.linalg.solve(x.T @ x + SHRINKAGE * np.eye(x.shape[1]), x.T @ y)
         # The exponential of a mean log falls short of the mean. The constant makes that up.
         weights[-1] += np.log((np.exp(y) - FLOOR).sum(axis=0) / np.exp(x @ weights).sum(axis=0))
         return cls(typical, weights)
 
-    def expected(self, panel: Panel) -> Float[np.ndarray, "rows steps series"]:
+    def expected(self, panel: Panel) -> Sizes:
         """The expected absolute log return at each step after each row, from that row and the ones before it."""
-        return np.exp(_regressors(panel.returns / self.typical) @ self.weights).swapaxes(1, 2) * self.typical
-
-
-def refined(sizes: Float[np.ndarray, "rows steps series"], panel: Panel) -> Float[np.ndarray, "rows steps series"]:
-    """`Volatility.expected`, corrected for two things that a regression pooled over the series misses. Causal."""
-    rows, steps, series = sizes.shape
-    surprises = np.concatenate([np.full((1, series), 0.8), np.abs(panel.returns[1:]) / sizes[:-1, 0]])
-
-    # A series whose size lies mostly in rare jumps needs narrower deciles than the others.
-    usual = pd.DataFrame(np.sqrt(surprises)).ewm(halflife=500).mean().to_numpy() ** 2 + FLOOR
-    habit = (usual / np.exp(np.log(usual).mean(axis=1, keepdims=True))) ** 0.7
-
-    # Jumps that the other series did not share, as on earnings days, tend to come again in the same week of a quarter.
-    jumps = np.clip(surprises**2 - np.median(surprises**2, axis=1, keepdims=True) - 6, 0, 40)
-    echoes = np.zeros((rows + steps, series))
-    offsets = np.arange(-8, 9)
-    for centre, blur in ECHOES.items():
-        weights = np.exp(-0.5 * (offsets / blur) ** 2)
-        for lag, weight in zip(centre + offsets, weights / weights.sum() / len(ECHOES), strict=True):
-            if steps <= lag < len(echoes):  # At a shorter lag, the jump would lie after the origin.
-                echoes[lag:] += weight * jumps[: len(echoes) - lag]
-    return sizes * habit[:, None] * np.sqrt(1 + 0.5 * echoes[panel.targets(np.arange(rows))])
+        return np.exp(_regressors(panel.moves / self.typical) @ self.weights).swapaxes(1, 2) * self.typical

@@ -33,10 +33,11 @@ def saved(tmp_path):
 
 
 def test_a_series_without_a_name_is_taken_as_the_runs_one(saved, tmp_path, caplog):
+    caplog.set_level("INFO")
     for data in saved(BARS, "SPY (1).csv"), DataConfig(str(tmp_path)), BARS, PRICES["A"].rename(None):
         caplog.clear()
         assert_reads(SPY, data)
-        assert "is taken as the run's SPY" in caplog.text
+        assert "has the same past as the run's SPY" in caplog.text
     assert_reads(SPY.set_axis(["LOW"], axis=1), BARS)
 
 
@@ -51,6 +52,8 @@ def test_another_ticker_is_not_taken_as_the_runs(saved):
     ):
         with pytest.raises(UserError, match="The run needs the series SPY, but the data hold QQQ"):
             assert_reads(SPY, data)
+    with pytest.raises(UserError, match="whose past is not the same"):
+        assert_reads(SPY, saved(BARS.mul(PRICES["B"], axis=0), "QQQ.csv"))
     with pytest.raises(UserError, match="needs the series A, B, C"):
         assert_reads(PRICES, BARS)
 

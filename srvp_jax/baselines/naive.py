@@ -71,10 +71,13 @@ class SeasonalNaive(EachSeries):
         season = season_of(history.dates, history.task)
         back = np.arange(history.task.horizon) % season + 1 - season
 
+        def filled(panel: Panel) -> np.ndarray:
+            return panel.table.groupby(np.arange(len(panel)) % season).ffill().ffill().to_numpy(float)
+
         def repeat(panel: Panel, origins: Origins) -> Values:
-            return panel.values[origins[:, None] + back]
+            return filled(panel)[origins[:, None] + back]
 
         past = origins_of(season, len(history), history.task)
         require(len(past), f"{len(history)} rows are fewer than a season of {season} and the horizon.")
-        errors = (history.values[history.targets(past)] - repeat(history, past))[..., 0]
+        errors = (filled(history)[history.targets(past)] - repeat(history, past))[..., 0]
         return lambda panel, origins: spread(repeat(panel, origins), np.ones(1), errors)

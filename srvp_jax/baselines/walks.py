@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
@@ -40,9 +41,9 @@ class RandomWalk(Baseline):
     targets = ("change",)
 
     def fit(self, history: Panel) -> Forecaster:
-        returns = history.returns[1:]
-        width = np.sqrt(unknown_days(history.task).sum(axis=1, keepdims=True)) * returns.std(axis=0)
-        return Fitted(lambda panel, origins: _walk(panel, origins, returns.mean(axis=0), width))
+        moves = pd.DataFrame(history.moves)
+        width = np.sqrt(unknown_days(history.task).sum(axis=1, keepdims=True)) * moves.std(ddof=0).to_numpy()
+        return Fitted(lambda panel, origins: _walk(panel, origins, moves.mean().to_numpy(), width))
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,15 @@ class Har(Baseline):
 
     def fit(self, history: Panel) -> Forecaster:
         volatility, days = Volatility.fit(history), unknown_days(history.task)
-        drift = history.returns[1:].mean(axis=0)
+        drift = pd.DataFrame(history.moves).mean().to_numpy()
 
         def width(panel: Panel, origins: Origins) -> Values:
             return np.sqrt(days @ volatility.expected(panel)[origins] ** 2)
 
         past = origins_of(WARM_UP, len(history), history.task)
         errors = days @ (history.returns[history.targets(past)] - drift) / width(history, past)
-        pooled = errors[..., errors.any(axis=(0, 1))].swapaxes(1, 2).reshape(-1, len(days))
+        observed = history.table.notna().to_numpy()
+        pooled = errors.swapaxes(1, 2)[observed[past] & observed[past + len(days)] & errors.any(axis=(0, 1))]
         return Fitted(
             lambda panel, origins: _walk(panel, origins, self.drift_share * drift, width(panel, origins), pooled)
         )
@@ -85,24 +87,26 @@ class GarchFit(NamedTuple):
     def next_variance(self, variance: np.ndarray, shock: np.ndarray) -> np.ndarray:
         return self.omega + (self.alpha + self.gamma * (shock < 0)) * shock**2 + self.beta * variance
 
-    def variances(self, returns: np.ndarray) -> np.ndarray:
+    def variances(self, moves: np.ndarray) -> np.ndarray:
         """At each row, the variance of the next return. arch's own filter bounds it by rows that come later."""
         variances = [self.first_variance]
-        for shock in returns[1:] - self.mean:
-            variances.append(self.next_variance(variances[-1], shock))
+        for shock in moves[1:] - self.mean:
+            variances.append(np.where(np.isnan(shock), variances[-1], self.next_variance(variances[-1], shock)))
         return np.array(variances)
 
 
-def fit_garch(returns: Float[np.ndarray, " rows"]) -> GarchFit:
+def fit_garch(moves: Float[np.ndarray, " rows"]) -> GarchFit:
     from arch import arch_model
 
+    returns = moves[np.isfinite(moves)]
     unit = returns.std()
     require(unit > 1e-12, "Its returns never vary.")
     fit = arch_model(returns / unit, p=1, o=1, q=1, dist="t", rescale=False).fit(disp="off", show_warning=False)
     require(fit.convergence_flag == 0, f"The fit did not converge: {fit.optimization_result.message}.")
     mean, omega, alpha, gamma, beta, _ = np.asarray(fit.params)
     first_variance = (np.asarray(fit.conditional_volatility)[0] * unit) ** 2
-    return GarchFit(mean * unit, omega * unit**2, alpha, gamma, beta, first_variance, np.sort(fit.std_resid))
+    ranks = np.linspace(0, len(returns) - 1, len(moves)).round().astype(int)  # As many for a series with gaps.
+    return GarchFit(mean * unit, omega * unit**2, alpha, gamma, beta, first_variance, np.sort(fit.std_resid)[ranks])
 
 
 @dataclass(frozen=True)
@@ -117,9 +121,9 @@ class Garch(Baseline):
         return series * (0.03 + 1e-4 * origins)
 
     def fit(self, history: Panel) -> Forecaster:
-        returns = dict(zip(history.series, history.returns[1:].T, strict=True))
+        moves = dict(zip(history.series, history.moves[1:].T, strict=True))
         with threadpool_limits(1):  # Where the likelihood is flat, the optimum found depends on the order of sums.
-            fits, failures = attempt(lambda name: fit_garch(returns[name]), history.series)
+            fits, failures = attempt(lambda name: fit_garch(moves[name]), history.series)
         blank = GarchFit._make([*np.full(6, np.nan), np.full(len(history) - 1, np.nan)])
         by_field = zip(*(fits.get(name, blank) for name in history.series), strict=True)
         model = GarchFit(*(np.stack(field, axis=-1) for field in by_field))
@@ -134,7 +138,7 @@ class Garch(Baseline):
     def _simulate(
         self, model: GarchFit, panel: Panel, origins: Origins
     ) -> Iterator[Float[np.ndarray, "samples steps series"]]:
-        variances = model.variances(panel.returns)
+        variances = model.variances(panel.moves)
         for origin in origins:
             draws = uniform_draws(0, panel.dates[origin], self.samples, panel.task.horizon)
             shocks = model.residuals[(draws.T * len(model.residuals)).astype(int)]  # steps, samples, series

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from data_pipeline.cache import cache_folder
+from data_pipeline.dates import without_skips
 from data_pipeline.errors import UserError, require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import DataConfig, TaskConfig
@@ -70,7 +71,7 @@ def evaluate(
     require(named or chosen or methods, "There is nothing to score: give a run or a baseline.")
 
     config = DataConfig(str(data)) if isinstance(data, str | Path) else data
-    table = _load(config, named)
+    table = without_skips(_load(config, named), task)
     first, stop = _span(table.index, start, end)
     panel = Panel(table.iloc[:stop], task)  # Later rows have no say, not even a price that would be refused.
     origins = _origins(panel, named, config if isinstance(config, DataConfig) else DataConfig(), first)

@@ -69,7 +69,7 @@ class Outlook:
             return self.samples
         prices: list[Float[np.ndarray, "*samples series"]] = list(self.panel.levels[-task.period :])
         for changes in self.samples.swapaxes(0, 1):
-            prices.append(prices[-task.period] * np.maximum(1 + changes / 100, 0))
+            prices.append(prices[-task.period] * (1 + changes / 100))
         return np.stack(prices[task.period :], axis=1)
 
     def summary(self, levels: bool = False) -> Forecast:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from data_pipeline.dates import without_skips
 from data_pipeline.errors import MissingSeries, UserError, WrongSetting, require
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def read_for(run: "Run", data: pd.DataFrame | DataConfig) -> Panel:
-    return Panel(table_for(run, data), run.config.task)
+    return Panel(without_skips(table_for(run, data), run.config.task), run.config.task)
 
 
 def table_for(run: "Run", data: pd.DataFrame | DataConfig) -> pd.DataFrame:
@@ -34,13 +35,25 @@ def table_for(run: "Run", data: pd.DataFrame | DataConfig) -> pd.DataFrame:
             raise UserError(
                 f"The run needs the series {listed(error.missing)}, but the data hold {listed(error.held)}."
             ) from error
-        log.warning(f"The data do not name their one series, so {error.held[0]!r} is taken as the run's {series[0]}.")
-        return _read(data, dataclasses.replace(config, tickers=()), spares).set_axis(series, axis=1)
+        table = _read(data, dataclasses.replace(config, tickers=()), spares).set_axis(series, axis=1)
+        require(
+            _move_alike(table.iloc[:, 0], run.panel.table.iloc[:, 0]),
+            f"The run needs the series {series[0]}, but the data hold {error.held[0]!r}, whose past is not the same. "
+            f"If it is that series, name its column {series[0]}.",
+        )
+        log.info(f"{error.held[0]!r} has the same past as the run's {series[0]}, and is taken as it.")
+        return table
     # If a run has both `a` and `A`, neither stands in for the other.
     found = {name: there for name, there in look_up(series, table).items() if there == name or there not in series}
     missing = [name for name in series if name not in found]
     require(not missing, f"The run needs the series {listed(missing)}, but the data give only {listed(table)}.")
     return table[list(found.values())].set_axis(series, axis=1)
+
+
+def _move_alike(one: pd.Series, other: pd.Series) -> bool:
+    """Not equal, since a later download is adjusted for later splits and dividends. SPY and QQQ reach about 0.9."""
+    changes = pd.concat([one, other], axis=1, join="inner").dropna().diff()
+    return changes.corr("spearman", min_periods=5).iat[0, 1] > 0.98
 
 
 def _settings(run: "Run", asked: DataConfig) -> tuple[DataConfig, dict[str, Any]]:

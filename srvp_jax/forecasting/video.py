@@ -67,7 +67,8 @@ class VideoForecaster:
         if config.calibrate:
             raw = self._calibrated(raw, panel, origins)
         with progress_bar() as progress:
-            yield from progress.track(raw, len(origins), description="forecasting")
+            for samples in progress.track(raw, len(origins), description="forecasting"):
+                yield np.maximum(samples, -100) if panel.task.prices else samples  # No price falls below zero.
 
     def _calibrated(self, raw: Iterator[Samples], panel: Panel, origins: Origins) -> Iterator[Samples]:
         studio = self.sampler.studio

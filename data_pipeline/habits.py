@@ -1,0 +1,63 @@
+"""What a volatility regression that is pooled over the series misses: each series' own habits.
+
+All are running estimates from the surprises so far, so they store nothing and use no later row.
+"""
+
+import numpy as np
+import pandas as pd
+
+from data_pipeline.panel import Panel
+from data_pipeline.volatility import FLOOR, Rows, Sizes, smooth
+
+LARGEST = 4
+"""In expected sizes. A larger move counts as this much, so that one crash does not set a habit."""
+ECHOES = {63: 4, 126: 4, 189: 4, 252: 2, 504: 2, 756: 2}
+"""Trading days in a quarter, and so on to three years, and how many days early or late a jump may come again."""
+DRIFT_SHARE = 0.5
+"""Of a series' lead over the others, only part comes again."""
+
+
+def surprises(panel: Panel, sizes: Sizes) -> Rows:
+    """Each move in units of the size that was expected of it the day before."""
+    return panel.moves / np.roll(sizes[:, 0], 1, axis=0)
+
+
+def _running_mean(values: Rows, prior_rows: float, prior: float = 0) -> Rows:
+    return (np.nancumsum(values, axis=0) + prior_rows * prior) / (np.isfinite(values).cumsum(axis=0) + prior_rows)
+
+
+def asymmetry(surprises: Rows) -> Rows:
+    """A factor on the size. Falls stir stock indices more than the pooled regression says, and bonds or gold less."""
+    moves = surprises.clip(-LARGEST, LARGEST)
+    trend = pd.DataFrame(np.nan_to_num(moves)).ewm(halflife=10, adjust=False).mean().to_numpy()
+    trend = trend - _running_mean(trend, 0)
+    excess = np.abs(moves) / _running_mean(np.abs(moves), 5, 1) - 1
+    before = np.where(np.isfinite(excess), np.roll(trend, 1, axis=0), 0)
+    slope = np.nancumsum(before * excess, axis=0) / ((before**2).cumsum(axis=0) + 20)  # A ridge regression.
+    return np.exp(slope * trend)
+
+
+def shape(surprises: Rows) -> Rows:
+    """A factor on the size. A series whose size lies mostly in rare jumps needs narrower deciles than the others."""
+    usual = smooth(np.sqrt(np.abs(surprises)), 500, 0.9) ** 2 + FLOOR
+    return (usual / np.exp(np.log(usual).mean(axis=1, keepdims=True))) ** 0.7
+
+
+def echoes(surprises: Rows, steps: int) -> Sizes:
+    """A factor on the size. Jumps that others did not share, as on earnings days, recur in that week of a quarter."""
+    squares = pd.DataFrame(surprises**2)
+    jumps = (squares.sub(squares.median(axis=1), axis=0) - 6).clip(0, 40).fillna(0).to_numpy()
+    due = np.zeros((len(jumps) + steps, jumps.shape[1]))
+    offsets = np.arange(-8, 9)
+    for centre, blur in ECHOES.items():
+        weights = np.exp(-0.5 * (offsets / blur) ** 2)
+        for lag, weight in zip(centre + offsets, weights / weights.sum() / len(ECHOES), strict=True):
+            if steps <= lag < len(due):  # At a shorter lag, the jump would lie after the origin.
+                due[lag:] += weight * jumps[: len(due) - lag]
+    return np.sqrt(1 + 0.5 * due)[np.arange(len(jumps))[:, None] + np.arange(1, steps + 1)]
+
+
+def lead(surprises: Rows) -> Rows:
+    """A series' drift above the others', in expected sizes. Calibration finds the drift that they share."""
+    mean = _running_mean(surprises.clip(-LARGEST, LARGEST), 250)
+    return DRIFT_SHARE * (mean - np.median(mean, axis=1, keepdims=True))
