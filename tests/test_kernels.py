@@ -1,5 +1,7 @@
 """Both convolution kernels against the definition: activate, resample, convolve."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -78,3 +80,14 @@ def test_bfloat16_stays_near_the_definition(module, errors, outputs, resample):
     for one, other, error in zip(found, expected, errors, strict=True):
         one, other = np.asarray(one, float), np.asarray(other, float)
         assert np.linalg.norm(one - other) < error * np.linalg.norm(other)
+
+
+def test_only_a_reversed_kernel_meets_a_dilated_input():
+    """The one form that XLA's GPU backend runs without multiplying the zeros in between."""
+
+    def loss(x, kernel):
+        return plain.convolve(plain.Features(x, jnp.ones(3), jnp.ones(3)), kernel, jnp.ones(2), "up")[1].sum()
+
+    program = jax.jit(jax.grad(loss, (0, 1))).lower(jnp.ones((2, 4, 4, 3)), jnp.ones((3, 3, 3, 5))).as_text()
+    kernels = re.findall(r"convolution\(\S+, (%\w+)\).*lhs_dilate = \[2, 2\]", program)
+    assert len(kernels) == 1 and f"{kernels[0]} = stablehlo.reverse" in program

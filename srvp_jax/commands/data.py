@@ -27,6 +27,7 @@ def show(source: tyro.conf.Positional[str], data: DataConfig = DataConfig()) -> 
     table = load_table(dataclasses.replace(data, source=source))
     first, last = moment(table.index[0]), moment(table.index[-1])
     log.info(f"{table.shape[1]:,} series, {counted(len(table), 'row')}, {first} to {last}.")
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # A CSV, whatever the locale.
     with contextlib.suppress(BrokenPipeError):  # as when piped to `head`
         write_csv(table, sys.stdout, index=True)
 

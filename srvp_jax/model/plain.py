@@ -83,14 +83,37 @@ def convolve(
 ) -> tuple[Array, Float[Array, "2 out"]]:
     """Activate, resample, and convolve with same padding. Returns the raw output and its `moments`."""
     x = activate(max_pool(features) if resample == "pool" else features)
-    dilation = 2 if resample == "up" else 1
     if resample == "up":
         # Doubling each pixel and then convolving is a transposed convolution with neighbouring taps summed:
         # each output pixel takes 2x2 products instead of 3x3.
-        fold = (np.eye(4, 3) + np.eye(4, 3, -1)).astype(kernel.dtype)
-        kernel = jnp.einsum("ah,bw,hwio->abio", fold, fold, kernel, precision="highest")
-    padding = [(dilation, dilation)] * 2
-    raw = lax.conv_general_dilated(
-        x, kernel.astype(x.dtype), (1, 1), padding, (dilation, dilation), dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+        fold = (np.eye(4, 3) + np.eye(4, 3, -1)).astype(kernel.dtype)[::-1]
+        raw = _transposed(x, jnp.einsum("ah,bw,hwio->aboi", fold, fold, kernel, precision="highest").astype(x.dtype))
+    else:
+        raw = _convolution(x, kernel.astype(x.dtype), 1)
     return raw, moments(raw, weights)
+
+
+def _convolution(x: Array, kernel: Array, stride: int) -> Array:
+    layouts = "NHWC", "HWIO", "NHWC"
+    return lax.conv_general_dilated(x, kernel, (stride, stride), [(1, 1), (1, 1)], dimension_numbers=layouts)
+
+
+@jax.custom_vjp
+def _transposed(x: Float[Array, "frames height width in"], kernel: Float[Array, "4 4 out in"]) -> Array:
+    """The transpose of a convolution of stride 2, with that convolution's own gradients.
+
+    XLA's GPU backend maps just these forms to cuDNN. For any other it writes out the zeros between pixels, and
+    multiplies them too.
+    """
+    frames, height, width, _ = x.shape
+    doubled = jax.ShapeDtypeStruct((frames, 2 * height, 2 * width, kernel.shape[2]), x.dtype)
+    return jax.linear_transpose(lambda y: _convolution(y, kernel, 2), doubled)(x)[0]
+
+
+def _transposed_gradients(saved: tuple[Array, Array], d_y: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+    d_x, to_kernel = jax.vjp(lambda kernel: _convolution(d_y, kernel, 2), kernel)
+    return d_x, *to_kernel(x)
+
+
+_transposed.defvjp(lambda x, kernel: (_transposed(x, kernel), (x, kernel)), _transposed_gradients)
