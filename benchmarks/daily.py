@@ -16,13 +16,16 @@ import tyro
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import load_table
+from srvp_jax.baselines.base import concatenate
 from srvp_jax.commands.process import tune_process
 from srvp_jax.config import load_config
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.evaluation.results import Evaluation
-from srvp_jax.forecasting.forecast import Forecast, Forecaster
+from srvp_jax.forecasting.forecast import Forecaster
 
 TUNING_STOCKS = 100
+SPENT_STOCKS = 90
+"""Of the others, those whose scores were seen before the config last changed."""
 ABLATIONS: dict[str, dict[str, Any]] = {
     "daily": {},
     "without the network": {"width_trust": 0.0},
@@ -52,11 +55,7 @@ class Ablation:
 def side_by_side(evaluations: list[Evaluation]) -> Evaluation:
     """Panels on the same days as one, so that an interval allows for their moving together."""
     panel = Panel(pd.concat([one.panel.table for one in evaluations], axis=1))
-    made = {}
-    for name in evaluations[0].made:
-        parts = [vars(one.made[name]) for one in evaluations]
-        point, p_up, quantiles = (np.concatenate([p[key] for p in parts], 2) for key in ("point", "p_up", "quantiles"))
-        made[name] = Forecast(point, p_up, quantiles, {k: v for part in parts for k, v in part["failures"].items()})
+    made = {name: concatenate([one.made[name] for one in evaluations], axis=2) for name in evaluations[0].made}
     return Evaluation(panel, evaluations[0].origins, made)
 
 
@@ -76,7 +75,7 @@ def main(paper: Path, stocks: Path, workdir: Path = Path("runs/daily-benchmark")
     options: dict[str, Any] = {"start": "2017-01-01", "end": "2019-12-31", "baselines": "garch,har", "methods": methods}
     show(evaluate(data=paper, refit_every=252, **options))
     unseen = load_table(DataConfig(str(stocks))).iloc[:, TUNING_STOCKS:]
-    sets = np.random.default_rng(0).permutation(unseen.columns)[:90].reshape(10, 9)
+    sets = np.random.default_rng(0).permutation(unseen.columns)[SPENT_STOCKS:][:90].reshape(10, 9)
     show(side_by_side([evaluate(data=unseen[names], **options) for names in sets]))
 
 
