@@ -15,8 +15,8 @@ from srvp_jax.commands.process import tune_process
 from srvp_jax.config import load_config
 
 ARMS: dict[str, dict[str, Any]] = {
-    **{f"runs of {length}": {"precision": "float32", "run_length": length} for length in (1, 4, 8, 16)},
-    "runs of 16, bfloat16": {"precision": "bfloat16", "run_length": 16},
+    **{f"runs of {length}": {"precision": "float32", "run_length": length} for length in (1, 4, 16)},
+    "runs of 4, bfloat16": {"precision": "bfloat16", "run_length": 4},
 }
 
 

@@ -1,6 +1,8 @@
 """The `srvp` command. Each subcommand is a module here with a `main(args)`, imported only when it is called."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -31,6 +33,9 @@ def main(args: Sequence[str] | None = None) -> None:
         commands.add_parser(name, help=summary, add_help=False)
     command = parser.parse_args(args[:1]).command
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Imports and JAX's tracing make millions of lasting objects. Searching them for garbage takes a sixth of a command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     send_messages(ConsoleHandler(), logging.INFO)
     # As an exception, so that workers are waited for while they save, and scratch files go.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -40,7 +40,8 @@ class Run:
         self.path = Path(path).resolve()
         self._folder = RunFolder(Path(path).absolute())
         self._description = self._folder.description()
-        self.config, self.studio = self._description.config, studio_of(self._description)
+        with self._folder.reading("run.json"):
+            self.config, self.studio = self._description.config, studio_of(self._description)
         self.steps = self._folder.steps()
         self.step = self._folder.best_step() if step is None else step
         require(self.step in self.steps, f"{path} has no checkpoint of step {step}, only of {self.steps}.")
