@@ -66,7 +66,7 @@ def test_bfloat16_stays_near_the_definition(module, errors, outputs, resample):
 
     def ours(x, *others):
         y, moments = module.convolve(plain.Features(module.pack(x), *others[:2]), others[2], weights, resample)
-        assert (y.dtype, moments.dtype) == (jnp.bfloat16, jnp.float32)
+        assert moments.dtype == jnp.float32 and (y.dtype == jnp.bfloat16 or outputs == 1)
         return module.unpack(y, 20).astype(np.float32)
 
     def defined(x, *others):

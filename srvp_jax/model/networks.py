@@ -57,7 +57,8 @@ class VGGEncoder(nnx.Module):
         features = Features(kernel.pack(frames.astype(jnp.bfloat16) if mode.half else frames), ones, 0 * ones, slope=1)
         for block in self.blocks:
             features = block(features, shares, mode)
-        x = plain.activate(plain.max_pool(features._replace(raw=kernel.unpack(features.raw, len(frames)))))
+        features = kernel.max_pool(features)
+        x = plain.activate(features._replace(raw=kernel.unpack(features.raw, len(frames))))
         x = jnp.tensordot(x, self.kernel[...], 3)
         scale, shift = self.norm(plain.moments(x, shares), mode)
         return jnp.tanh(x * scale + shift)

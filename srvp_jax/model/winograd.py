@@ -15,7 +15,8 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 from jaxtyping import Bool, Float
 
-from srvp_jax.model.plain import Features, Resample, activate, max_pool
+from srvp_jax.model import plain
+from srvp_jax.model.plain import Features, Resample, activate
 
 Packed = Float[Array, "groups height channels width lanes"]
 Band = Float[Array, "rows channels width lanes"]
@@ -32,7 +33,7 @@ FEWEST_TILES = 256
 """In a band. Fewer make the products inefficient."""
 THIN = 4
 """With fewer channels than this on one side, transforms cost more than they save."""
-LANE_COSTS = {48: 1.0, 64: 1.0, 32: 1.05, 72: 1.1, 56: 1.1, 40: 1.1, 16: 1.3}
+LANE_COSTS = {64: 1.0, 48: 1.0, 40: 1.02, 56: 1.02, 32: 1.03, 72: 1.05, 24: 1.15, 16: 1.4}
 """The time for each frame, by the number of frames in a group."""
 
 
@@ -48,17 +49,21 @@ def unpack(raw: Packed, frames: int) -> Float[Array, "frames height width channe
     return images.reshape(-1, *images.shape[2:])[:frames]
 
 
+def max_pool(features: Features) -> Features:
+    return plain.max_pool(features, (1, 3), 2)
+
+
 def convolve(
     features: Features, kernel: Kernel, weights: Float[Array, " frames"], resample: Resample
 ) -> tuple[Packed, Moments]:
     """As `plain.convolve`."""
-    raw, scale, shift, slope = max_pool(features, (1, 3), 2) if resample == "pool" else features
+    raw, scale, shift, slope = max_pool(features) if resample == "pool" else features
     groups, lanes = raw.shape[0], raw.shape[-1]
     weights = jnp.pad(weights, (0, groups * lanes - len(weights))).reshape(groups, lanes)
     if min(kernel.shape[2:]) < THIN and resample != "up":
         y = _thin(_activate(raw, scale, shift, slope), kernel)
         moments = jnp.stack([y.mean((1, 3)), (y * y).mean((1, 3))]) * weights[:, None]
-        return y.astype(raw.dtype), moments.sum((1, 3))
+        return y if kernel.shape[3] < THIN else y.astype(raw.dtype), moments.sum((1, 3))
     return _block(slope, resample == "up", raw, scale, shift, kernel, weights)
 
 
@@ -181,7 +186,7 @@ def _backward(slope: float, up: bool, saved: tuple[Array, ...], cotangents: tupl
     bands = _count_bands(y.shape, kernel)
 
     def one_band(d_spectral: Array, item: tuple) -> tuple[Array, tuple]:
-        index, band = item
+        index, band = lax.optimization_barrier(item)  # Sliced where it is read, it would not be vectorised.
         (y_band, inside), (d_band, _) = _band(y, index, bands), _band(d_y, index, bands)
         d_band += weights[index // bands] * (d_mean + 2 * d_square * y_band)
         spectrum = _spread(d_band * inside, into, 1, raw.dtype)
