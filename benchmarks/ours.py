@@ -19,7 +19,7 @@ def prepare(job: dict[str, Any]) -> Callable[[], object]:
     if job["batch"] > job.get("run_length", 1):  # A device takes whole runs.
         split_cpu(config)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Contestants share one GPU.
-    os.environ["JAX_CUDA_VISIBLE_DEVICES"] = "0"
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 
     import jax
     import numpy as np

@@ -81,6 +81,10 @@ def test_commands_give_a_large_model_a_device_for_each_core(monkeypatch, preset,
     monkeypatch.setattr("joblib.cpu_count", lambda: cores)
     split_cpu(config)
     assert os.environ.get("JAX_NUM_CPU_DEVICES") == devices
+    if devices == "16":
+        os.environ.clear()
+        split_cpu(config, most=4)
+        assert os.environ["JAX_NUM_CPU_DEVICES"] == "4"
 
 
 def test_devices_share_out_a_forecast(tmp_path):

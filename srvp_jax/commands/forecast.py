@@ -45,7 +45,7 @@ def main(args: Sequence[str]) -> None:
 
     run, chart = Run(flags.run), flags.out.with_suffix(".png")
     _refuse_input(flags.out, run.config.data.source)
-    split_cpu(run.config)
+    split_cpu(run.config, most=4)  # Each takes over a gigabyte, and the run may come from a larger machine.
     outlook = Outlook.of(run, data)
     flags.out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(flags.out) as scratch:

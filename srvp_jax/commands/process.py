@@ -5,6 +5,7 @@ import logging
 import os
 import platform
 import re
+import sys
 import threading
 import time
 import warnings
@@ -45,7 +46,7 @@ def _release_holes() -> None:
             end = libc.sbrk(0)
 
 
-def split_cpu(config: Config) -> None:
+def split_cpu(config: Config, most: int = sys.maxsize) -> None:
     """Make each core a device. Cores that share every operation pass their data back and forth, at up to half speed.
 
     Call before JAX is imported. A number of devices that the user has set stands.
@@ -56,7 +57,7 @@ def split_cpu(config: Config) -> None:
 
     flags, batch = os.environ.get("XLA_FLAGS", ""), config.train.batch_size
     runs = batch // choose_run_length(batch, config.train.run_length)
-    counts = [count for count in range(2, min(cpu_count(), batch // FEWEST_CLIPS) + 1) if runs % count == 0]
+    counts = [count for count in range(2, min(cpu_count(), batch // FEWEST_CLIPS, most) + 1) if runs % count == 0]
     if counts and config.frame_activations >= SMALLEST_SPLIT and "device_count" not in flags:
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(counts[-1]))
         # XLA would abort when one device is 40 seconds late, as it may be on a busy machine.

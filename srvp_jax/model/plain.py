@@ -113,7 +113,7 @@ def _transposed(x: Float[Array, "frames height width in"], kernel: Float[Array, 
 def _transposed_gradients(saved: tuple[Array, Array], d_y: Array) -> tuple[Array, Array]:
     x, kernel = saved
     d_x, to_kernel = jax.vjp(lambda kernel: _convolution(d_y, kernel, 2), kernel)
-    return d_x, *to_kernel(x)
+    return d_x, to_kernel(x)[0]
 
 
 _transposed.defvjp(lambda x, kernel: (_transposed(x, kernel), (x, kernel)), _transposed_gradients)
