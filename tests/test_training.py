@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import tempfile
+from copy import copy as shallow_copy
 from pathlib import Path
 
 import jax
@@ -188,11 +189,8 @@ def test_an_origins_forecast_is_the_same_stored_or_not_alone_or_not_in_any_colum
 
 def test_calibration_leaves_the_point_alone(run):
     forecaster = run.forecaster
-    sampler = type(forecaster.sampler)(
-        dataclasses.replace(run.studio, config=CONFIG.override(forecast={"calibrate": False})),
-        forecaster.sampler.graph,
-        forecaster.sampler.weights,
-    )
+    sampler = shallow_copy(forecaster.sampler)
+    sampler.studio = dataclasses.replace(run.studio, config=CONFIG.override(forecast={"calibrate": False}))
     raw = dataclasses.replace(forecaster, sampler=sampler).forecast(run.panel, ORIGINS)
     calibrated = run.forecast(run.panel, ORIGINS)
     np.testing.assert_allclose(calibrated.point, raw.point, atol=1e-12)
