@@ -51,7 +51,7 @@ def table_for(run: "Run", data: pd.DataFrame | DataConfig) -> pd.DataFrame:
 
 
 def _move_alike(one: pd.Series, other: pd.Series) -> bool:
-    """Not equal, since a later download is adjusted for later splits and dividends. SPY and QQQ reach about 0.9."""
+    """Not equal, since a later download is adjusted for later splits and dividends."""
     changes = pd.concat([one, other], axis=1, join="inner").dropna().diff()
     return changes.corr("spearman", min_periods=5).iat[0, 1] > 0.98
 
