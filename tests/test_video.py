@@ -135,7 +135,9 @@ def test_daily_paths_centre_on_the_known_days():
     encoding = Daily.fit(panel)
     paths = encoding.decoder(panel)(200, np.random.default_rng(0).normal(1, 1, (8, 10, 3, 2)))
     known = np.log(panel.levels[200] / panel.levels[196])
-    np.testing.assert_allclose(np.log1p(paths[:, 0] / 100).mean(0), known, atol=1e-3)
+    _, drift = encoding._expected(panel)
+    assert np.abs(drift[200]).max() < 1e-3
+    np.testing.assert_allclose(np.log1p(paths[:, 0] / 100).mean(0), known + drift[200])
 
 
 def test_the_seasonal_encoding_decodes_what_it_encoded():
