@@ -31,7 +31,7 @@ def prepare(job: dict[str, Any]) -> Callable[[], object]:
     from srvp_jax.forecasting.studio import Studio
     from srvp_jax.training.checkpoints import new_models
     from srvp_jax.training.devices import Devices
-    from srvp_jax.training.step import Batch, device_step, hyper_at, sharded
+    from srvp_jax.training.step import Batch, Plan, device_step, hyper_at, sharded
 
     if job["work"] == "product":
         matrix = jax.numpy.ones((job["side"],) * 2, job["precision"])
@@ -48,7 +48,7 @@ def prepare(job: dict[str, Any]) -> Callable[[], object]:
     runs, frames = job["batch"] // job["run_length"], job["run_length"] + 14
     devices, half = Devices.for_batch(runs), job["precision"] == "bfloat16"
     batch = Batch(video[0, : runs * frames].reshape(runs, frames, *studio.frame_shape), studio.heatmap.mask[[0] * runs])
-    step, state = sharded(partial(device_step, graph, 15, half), devices.mesh), devices.replicate(state)
+    step, state = sharded(partial(device_step, graph, Plan(15, 15, half)), devices.mesh), devices.replicate(state)
 
     def train() -> None:
         nonlocal state

@@ -75,6 +75,8 @@ class TrainConfig:
     """The clips in a step, over all devices."""
     run_length: int = 4
     """The most consecutive windows in a run. Runs are shortened until a batch holds at least eight."""
+    decoded_frames: int | None = None
+    """Decode only this many of a clip's frames, drawn at random, for a cheaper estimate of the loss. Default: all."""
     learning_rate: float = 3e-3
     """Adam's peak rate. It rises linearly over the warm-up, then falls along a cosine."""
     warmup_share: float = 0.15
@@ -93,6 +95,7 @@ class TrainConfig:
     def __post_init__(self) -> None:
         counts = "steps", "batch_size", "run_length", "learning_rate", "clip_norm", "log_every", "checkpoint_every"
         require_positive("train", self, *counts)
+        require(self.decoded_frames is None or self.decoded_frames > 0, "--train.decoded_frames must be above zero.")
         require(0 <= self.warmup_share < 1, "--train.warmup_share must be at least 0 and below 1.")
         require(0 <= self.seed < 2**32, "--train.seed must lie between 0 and 2**32 - 1.")
 

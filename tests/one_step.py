@@ -10,7 +10,7 @@ from flax import nnx
 from srvp_jax.config import load_config
 from srvp_jax.model.srvp import SRVP
 from srvp_jax.training.devices import Devices, join_hosts
-from srvp_jax.training.step import AXIS, Batch, device_step, hyper_at, initial_state, sharded
+from srvp_jax.training.step import AXIS, Batch, Plan, device_step, hyper_at, initial_state, sharded
 
 form, out = sys.argv[1:]
 jax.config.update("jax_enable_x64", True)
@@ -21,7 +21,7 @@ model = SRVP(config.model, (6, 6, 1), 5, nnx.Rngs(0))
 state = jax.tree.map(lambda leaf: leaf.astype(float) if leaf.ndim else leaf, initial_state(model))
 rng = np.random.default_rng(0)
 batch = Batch(rng.integers(0, 256, (8, 16, 6, 6, 1), np.uint8), rng.random((8, 6, 6, 1)) < 0.9)
-step, hyper = partial(device_step, nnx.graphdef(model), 15, False), hyper_at(config.train, 0)
+step, hyper = partial(device_step, nnx.graphdef(model), Plan(15, 4)), hyper_at(config.train, 0)
 
 if form == "pmap":
     shares = jax.tree.map(lambda leaf: leaf.reshape(jax.device_count(), -1, *leaf.shape[1:]), batch)

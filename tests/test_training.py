@@ -21,7 +21,7 @@ from data_pipeline.panel import Panel
 from srvp_jax.config import PRESETS, load_config
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.forecasting.studio import Studio
-from srvp_jax.training import checkpoints, loop
+from srvp_jax.training import checkpoints, stepper
 from srvp_jax.training.folder import RunFolder
 from srvp_jax.training.run import Run
 from srvp_jax.training.train import train
@@ -52,13 +52,13 @@ def copy(run, tmp_path):
 
 
 def before_step(monkeypatch, number, action):
-    hyper_at = loop.hyper_at
+    hyper_at = stepper.hyper_at
 
     def hooked(config, step, *rest):
         hyper = hyper_at(config, step, *rest)
         return (action(hyper) or hyper) if step == number else hyper
 
-    monkeypatch.setattr(loop, "hyper_at", hooked)
+    monkeypatch.setattr(stepper, "hyper_at", hooked)
 
 
 def crash(hyper):
@@ -168,7 +168,7 @@ def test_a_device_out_of_memory_says_what_to_do(tmp_path, monkeypatch):
 
 
 def test_a_step_that_cannot_fit_a_cpus_memory_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "host_memory", lambda: 1000)
+    monkeypatch.setattr(stepper, "host_memory", lambda: 1000)
     with pytest.raises(UserError, match=r"a step needs.*quick\.py"):
         train(CONFIG, tmp_path, TABLE)
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jax import Array
-from jaxtyping import Float, Int
+from jax import Array, lax
+from jaxtyping import Float, Int, Shaped
 
 from srvp_jax.model.layers import Mode
 from srvp_jax.model.networks import Frames
@@ -20,6 +20,8 @@ class Noise(NamedTuple):
     y: Float[Array, "clips state"]
     z: Float[Array, "time-1 clips noise"]
     content_frames: Int[Array, "context clips"]
+    decoded_frames: Int[Array, "decoded clips"] | None = None
+    """None stands for all."""
 
 
 class Loss(NamedTuple):
@@ -31,13 +33,24 @@ class Loss(NamedTuple):
     residual_norm: Array
 
 
-def draw_noise(model: SRVP, key: Array, places: Int[Array, " clips"], time: int, dtype: jnp.dtype) -> Noise:
+def draw_noise(
+    model: SRVP, key: Array, places: Int[Array, " clips"], time: int, decoded: int, dtype: jnp.dtype
+) -> Noise:
     """Keyed by each clip's place in the whole batch, so that it does not matter which device holds the clip."""
     y, z = model.config.state_size, model.config.noise_size
-    size = y + (time - 1) * z + time
-    normal = jax.vmap(lambda place: jax.random.normal(jax.random.fold_in(key, place), (size,), dtype))(places)
-    noise_y, noise_z, order = jnp.split(normal, [y, size - time], axis=1)
-    return Noise(noise_y, noise_z.reshape(-1, time - 1, z).swapaxes(0, 1), order.argsort()[:, : model.context].T)
+    sizes = [y, (time - 1) * z, time, time if decoded < time else 0]
+    normal = jax.vmap(lambda place: jax.random.normal(jax.random.fold_in(key, place), (sum(sizes),), dtype))(places)
+    noise_y, noise_z, for_content, for_decoding = lax.split(normal, sizes, axis=1)
+    return Noise(
+        noise_y,
+        noise_z.reshape(-1, time - 1, z).swapaxes(0, 1),
+        for_content.argsort()[:, : model.context].T,
+        for_decoding.argsort()[:, :decoded].T if decoded < time else None,
+    )
+
+
+def _at_times(x: Shaped[Array, "time clips *any"], times: Int[Array, "some clips"] | None) -> Array:
+    return x if times is None else x[times, jnp.arange(x.shape[1])]
 
 
 def clip_loss(
@@ -47,21 +60,23 @@ def clip_loss(
     noise: Noise,
     mode: Mode,
     mask: Float[Array, "clips height width 1"] | float = 1.0,
-) -> tuple[Loss, States, Float[Array, "time clips height width channels"]]:
+) -> tuple[Loss, States, Float[Array, "decoded clips height width channels"]]:
     """The loss, the states and the decoded frames of `clips`, which index the distinct `frames`.
 
     Each frame is encoded once. Batch norm weighs it by how often it is used, as if every clip had its own copy.
+    Where only some frames of a clip are decoded, their likelihood is scaled up to an unbiased estimate of the whole's.
     """
     shares = jnp.zeros(len(frames), frames.dtype).at[clips].add(1) / clips.size
     encodings = model.encoder(frames, shares, mode)[clips]
-    content = model.infer_content(jnp.take_along_axis(encodings, noise.content_frames[..., None], axis=0))
+    content = model.infer_content(_at_times(encodings, noise.content_frames))
     states, first_state, posterior = model.observe(encodings, noise.y, noise.z)
     prior = Gaussian.from_head(model.prior(states[:-1]))
-    decoded = model.decode(content, states, mode)
+    decoded = model.decode(content, _at_times(states, noise.decoded_frames), mode)
 
-    scale = model.config.obs_scale
+    scale, errors = model.config.obs_scale, decoded - frames[_at_times(clips, noise.decoded_frames)]
+    nll = 0.5 * (errors / scale) ** 2 + math.log(scale * math.sqrt(2 * math.pi))
     terms = Loss(
-        nll=mask * (0.5 * ((decoded - frames[clips]) / scale) ** 2 + math.log(scale * math.sqrt(2 * math.pi))),
+        nll=mask * nll * (len(clips) / len(decoded)),
         kl_y=first_state.kl(Gaussian(jnp.zeros(()), jnp.ones(()))),
         kl_z=posterior.kl(prior),
         residual_norm=optax.safe_norm(jnp.diff(states, axis=0), 0.0, axis=-1),

@@ -5,43 +5,32 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, partial
 
 import jax
 import numpy as np
 from flax import nnx
-from jax.sharding import Mesh
 
-from data_pipeline.errors import UserError, require
-from data_pipeline.loaders import load_batches
+from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.splits import Split
-from data_pipeline.windows import Windows, choose_run_length
 from srvp_jax.console import progress_bar, working
 from srvp_jax.forecasting.sampler import Sampler
 from srvp_jax.forecasting.studio import Studio
 from srvp_jax.forecasting.video import validation_loss
-from srvp_jax.model.platform import on_cpu, takes_half
+from srvp_jax.model.platform import on_cpu
 from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
 from srvp_jax.training.folder import RunFolder
-from srvp_jax.training.memory import host_memory
-from srvp_jax.training.step import Batch, Metrics, TrainState, device_step, hyper_at, sharded
+from srvp_jax.training.step import Metrics, TrainState
+from srvp_jax.training.stepper import Stepper
 
 log = logging.getLogger(__name__)
 
 SLOW_STEP = 0.5
 """In seconds. A CPU that needs longer is training a model that was meant for a GPU."""
-
-
-@lru_cache(maxsize=4)
-def _step_function(graph: nnx.GraphDef, window: int, half: bool, mesh: Mesh) -> jax.stages.Wrapped:
-    """Kept, so that models of one shape compile once."""
-    return sharded(partial(device_step, graph, window, half), mesh)
 
 
 @contextmanager
@@ -74,7 +63,10 @@ class Loop:
     def run(self) -> None:
         config = self.studio.config.train
         with working("compiling"):
-            take_step = self._prepare()
+            video = self.studio.render(self.history.rows(0, self.split.validation_start))
+            starts = self.split.clip_starts
+            take_step = Stepper(self.studio, video, starts, self.devices, self.graph, self.states, self.step)
+            self.states = take_step.states
         with _stop_requests() as stop, progress_bar() as progress:
             bar = progress.add_task("training", total=config.steps, completed=self.step)
             since, clock = self.step, time.perf_counter()
@@ -111,44 +103,6 @@ class Loop:
                     log.info(f"Stopped at step {self.step}. The same command resumes.")
                     stop.append(signal.SIGINT)
                     break
-
-    def _prepare(self) -> Callable[[], list[Metrics]]:
-        config, mask, starts = self.studio.config, self.studio.heatmap.mask, self.split.clip_starts
-        train, window = config.train, config.task.context + config.task.horizon
-        length = choose_run_length(train.batch_size, min(train.run_length, len(starts) // 2), self.devices.mesh.size)
-        runs = train.batch_size // length
-        windows = Windows(
-            starts, window, length, runs, self.studio.patches_of_models, train.seed, self.devices.share(runs)
-        )
-        video = self.studio.render(self.history.rows(0, self.split.validation_start))
-        self.states = self.devices.replicate(self.states)
-
-        def batch(patches: np.ndarray, frames: np.ndarray) -> Batch:
-            return self.devices.split(Batch(frames, mask[patches]))
-
-        patches, frames = next(load_batches("memory", video, windows, range(1)))
-        function = _step_function(self.graph, window, takes_half(config), self.devices.mesh)
-        lowered = function.lower(self.states[0], batch(patches[0], frames[0]), hyper_at(train, 0))
-        with ThreadPoolExecutor(1) as pool:  # TensorFlow takes about as long to import as XLA to compile.
-            compiling = pool.submit(lowered.compile)
-            batches = load_batches(config.data.loader, video, windows, range(self.step, train.steps))
-        compiled = compiling.result()
-        if on_cpu() and (analysis := compiled.memory_analysis()):  # The system would kill the process without a word.
-            needed = len(self.devices.mesh.local_devices) * (analysis.temp_size_in_bytes + analysis.alias_size_in_bytes)
-            require(
-                needed < 0.7 * host_memory(),
-                f"No GPU was found, and a step needs {needed / 1e9:.0f} GB, too much of the "
-                f"{host_memory() / 1e9:.0f} GB here. Lower --train.batch_size, or use configs/quick.py.",
-            )
-
-        def take_step() -> list[Metrics]:
-            metrics = []
-            for model, share in enumerate(zip(*next(batches), strict=True)):
-                self.states[model], own = compiled(self.states[model], batch(*share), hyper_at(train, self.step, model))
-                metrics.append(own)
-            return metrics
-
-        return take_step
 
     def _warn_if_slow(self, seconds: float) -> None:
         steps = self.studio.config.train.steps

@@ -38,6 +38,16 @@ class Batch(NamedTuple):
     """The pixels that show a series."""
 
 
+class Plan(NamedTuple):
+    """What is fixed when a step is compiled."""
+
+    window: int
+    """The frames in a clip."""
+    decoded: int
+    """How many of them are decoded."""
+    half: bool = False
+
+
 class Hyper(NamedTuple):
     """What a step takes as data, so that runs which differ only in these share one compiled program."""
 
@@ -62,10 +72,10 @@ def initial_state(model: SRVP) -> TrainState:
 
 
 def device_step(
-    graph: nnx.GraphDef, window: int, half: bool, state: TrainState, batch: Batch, hyper: Hyper
+    graph: nnx.GraphDef, plan: Plan, state: TrainState, batch: Batch, hyper: Hyper
 ) -> tuple[TrainState, Metrics]:
     """Runs under `jax.shard_map` or `jax.pmap`, with the axis name AXIS."""
-    dtype = jax.tree.leaves(state.params)[0].dtype
+    window, dtype = plan.window, jax.tree.leaves(state.params)[0].dtype
     runs, length = batch.frames.shape[:2]
     frames = batch.frames.reshape(runs * length, *batch.frames.shape[2:]).astype(dtype) / 255
     starts = (np.arange(runs)[:, None] * length + np.arange(length - window + 1)).ravel()
@@ -75,8 +85,8 @@ def device_step(
 
     def loss(params: nnx.State) -> tuple[Array, tuple[Metrics, nnx.State]]:
         model = nnx.merge(graph, params, state.statistics, copy=True)
-        noise = draw_noise(model, jax.random.wrap_key_data(jnp.asarray(hyper.key)), places, window, dtype)
-        terms, _, _ = clip_loss(model, frames, clips, noise, Mode(True, AXIS, half), mask)
+        noise = draw_noise(model, jax.random.wrap_key_data(jnp.asarray(hyper.key)), places, window, plan.decoded, dtype)
+        terms, _, _ = clip_loss(model, frames, clips, noise, Mode(True, AXIS, plan.half), mask)
         total = jnp.stack(terms).sum()
         return total, ({"loss": total, **terms._asdict()}, nnx.state(model, nnx.BatchStat))
 

@@ -1,0 +1,75 @@
+"""The compiled step of a run, and the batches that feed it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+
+import jax
+import numpy as np
+from flax import nnx
+from jax.sharding import Mesh
+
+from data_pipeline.errors import require
+from data_pipeline.heatmap import Video
+from data_pipeline.loaders import load_batches
+from data_pipeline.windows import Windows, choose_run_length
+from srvp_jax.forecasting.studio import Studio
+from srvp_jax.model.platform import on_cpu, takes_half
+from srvp_jax.training.devices import Devices
+from srvp_jax.training.memory import host_memory
+from srvp_jax.training.step import Batch, Metrics, Plan, TrainState, device_step, hyper_at, sharded
+
+
+@lru_cache(maxsize=4)
+def _step_function(graph: nnx.GraphDef, plan: Plan, mesh: Mesh) -> jax.stages.Wrapped:
+    """Kept, so that models of one shape compile once."""
+    return sharded(partial(device_step, graph, plan), mesh)
+
+
+class Stepper:
+    """Takes the steps that follow `step` finished ones. Clips of `video` begin at the rows `starts`."""
+
+    def __init__(
+        self,
+        studio: Studio,
+        video: Video,
+        starts: range,
+        devices: Devices,
+        graph: nnx.GraphDef,
+        states: list[TrainState],
+        step: int,
+    ) -> None:
+        config, train = studio.config, studio.config.train
+        window = config.task.context + config.task.horizon
+        length = choose_run_length(train.batch_size, min(train.run_length, len(starts) // 2), devices.mesh.size)
+        runs = train.batch_size // length
+        windows = Windows(starts, window, length, runs, studio.patches_of_models, train.seed, devices.share(runs))
+        self.studio, self.devices, self.step, self.states = studio, devices, step, devices.replicate(states)
+
+        patches, frames = next(load_batches("memory", video, windows, range(1)))
+        plan = Plan(window, min(train.decoded_frames or window, window), takes_half(config))
+        function = _step_function(graph, plan, devices.mesh)
+        lowered = function.lower(self.states[0], self._batch(patches[0], frames[0]), hyper_at(train, 0))
+        with ThreadPoolExecutor(1) as pool:  # TensorFlow takes about as long to import as XLA to compile.
+            compiling = pool.submit(lowered.compile)
+            self.batches = load_batches(config.data.loader, video, windows, range(step, train.steps))
+        self.compiled = compiling.result()
+        if on_cpu() and (analysis := self.compiled.memory_analysis()):  # The system would kill it without a word.
+            needed = len(devices.mesh.local_devices) * (analysis.temp_size_in_bytes + analysis.alias_size_in_bytes)
+            require(
+                needed < 0.7 * host_memory(),
+                f"No GPU was found, and a step needs {needed / 1e9:.0f} GB, too much of the "
+                f"{host_memory() / 1e9:.0f} GB here. Lower --train.batch_size, or use configs/quick.py.",
+            )
+
+    def _batch(self, patches: np.ndarray, frames: np.ndarray) -> Batch:
+        return self.devices.split(Batch(frames, self.studio.heatmap.mask[patches]))
+
+    def __call__(self) -> list[Metrics]:
+        """Start a step of each model. It replaces `states`."""
+        metrics = []
+        for model, share in enumerate(zip(*next(self.batches), strict=True)):
+            hyper = hyper_at(self.studio.config.train, self.step, model)
+            self.states[model], own = self.compiled(self.states[model], self._batch(*share), hyper)
+            metrics.append(own)
+        self.step += 1
+        return metrics
