@@ -25,10 +25,13 @@ def takes_half(config: Config) -> bool:
     return float(getattr(jax.local_devices()[0], "compute_capability", 8)) >= 8
 
 
-def compiler_options() -> dict[str, int | bool]:
-    """XLA's defaults for a CPU leave half of a wide vector unit idle, and hold a quarter more memory."""
-    return (
-        {"xla_cpu_prefer_vector_width": 512, "xla_cpu_enable_concurrency_optimized_scheduler": False}
-        if on_cpu()
-        else {}
-    )
+def compiler_options() -> dict[str, int | bool | str]:
+    """Given with each program, so that a notebook gets them as a command does."""
+    if not on_cpu():
+        return {}
+    return {
+        "xla_cpu_prefer_vector_width": 512,  # The default leaves half of a wide vector unit idle.
+        "xla_cpu_enable_concurrency_optimized_scheduler": False,  # It holds a quarter more memory.
+        # jaxlib 0.10 drops optimisation barriers before it fuses, which makes Winograd's transforms six times slower.
+        "xla_disable_hlo_passes": "cse_barrier_expander",
+    }
