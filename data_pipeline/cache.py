@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -18,15 +19,18 @@ log = logging.getLogger(__name__)
 MOST_BYTES = 2**30
 """For each kind of entry."""
 SCRATCH = ".partial-"
+_DIGEST = re.compile("[0-9a-f]{32}")
 
 
 def cache_folder(kind: str) -> Path:
     """A folder under `SRVP_CACHE`, or else under the user's cache. Deleting it loses nothing but time."""
     root = Path(os.environ.get("SRVP_CACHE") or platformdirs.user_cache_dir("srvp-jax"))
+    # We and JAX evict from all but the downloads, so their folders have names that the user's own `videos` has not.
+    name = kind if kind == "yahoo" else f"srvp-{kind}"
     try:
-        return _writable(root / kind)
+        return _writable(root / name)
     except OSError:
-        return _writable(_stand_in(root) / kind)
+        return _writable(_stand_in(root) / name)
 
 
 def _writable(folder: Path) -> Path:
@@ -53,10 +57,10 @@ def mark_used(entry: Path) -> None:
 
 
 def trim(folder: Path) -> None:
-    """Remove the least recently used files and folders that go beyond `MOST_BYTES`. The latest always stays."""
+    """Of the entries named by a digest, remove the least recently used beyond `MOST_BYTES`. The latest stays."""
     with suppress(OSError):  # Another process is trimming too.
-        total = 0
-        for rank, entry in enumerate(sorted(folder.iterdir(), key=os.path.getmtime, reverse=True)):
+        total, entries = 0, [entry for entry in folder.iterdir() if _DIGEST.search(entry.name)]
+        for rank, entry in enumerate(sorted(entries, key=os.path.getmtime, reverse=True)):
             total += sum(path.stat().st_size for path in [entry, *entry.rglob("*")] if path.is_file())
             if rank and total > MOST_BYTES:
                 (shutil.rmtree if entry.is_dir() else os.remove)(entry)

@@ -197,7 +197,7 @@ def test_importing_the_baselines_imports_no_library_of_theirs():
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SRVP_CACHE", str(tmp_path))
-    return tmp_path / "baselines"
+    return tmp_path / "srvp-baselines"
 
 
 def test_without_prophet_the_message_says_what_to_install_and_nothing_is_cached(cache, monkeypatch):

@@ -71,7 +71,7 @@ def test_a_cache_that_cannot_be_written_is_named_once_and_its_downloads_still_se
     monkeypatch.setattr(cache.log, "warning", warned.append)
     monkeypatch.setenv("SRVP_CACHE", str(tmp_path))
     (cache.cache_folder("yahoo") / "prices").write_text("downloaded")
-    (tmp_path / "videos").touch()  # Unlike permissions, this stops root too.
+    (tmp_path / "srvp-videos").touch()  # Unlike permissions, this stops root too.
     folder = cache.cache_folder("videos")
     assert folder.is_dir() and folder == cache.cache_folder("videos") and len(warned) == 1
     assert (folder.parent / "yahoo/prices").read_text() == "downloaded"
@@ -80,13 +80,32 @@ def test_a_cache_that_cannot_be_written_is_named_once_and_its_downloads_still_se
 @pytest.mark.parametrize(("most", "kept"), [(40, "abcd"), (39, "acd"), (20, "ad"), (1, "a")])
 def test_the_least_recently_used_entries_go(tmp_path, monkeypatch, most, kept):
     monkeypatch.setattr(cache, "MOST_BYTES", most)
-    (tmp_path / "b").mkdir()
-    for age, name in enumerate(["a", "b/inner", "c", "d"]):
+    (tmp_path / (32 * "b")).mkdir()
+    for age, name in enumerate(["notes", 32 * "a", 32 * "b" + "/inner", 32 * "c", 32 * "d"]):
         (tmp_path / name).write_bytes(bytes(10))
-        os.utime(tmp_path / name[0], (age, age))
-    cache.mark_used(tmp_path / "a")
+        os.utime(tmp_path / name[:32], (age, age))
+    cache.mark_used(tmp_path / (32 * "a"))
     cache.trim(tmp_path)
-    assert "".join(sorted(os.listdir(tmp_path))) == kept
+    assert sorted(os.listdir(tmp_path)) == [*(32 * letter for letter in kept), "notes"]
+
+
+def test_eviction_spares_the_users_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("SRVP_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_BYTES", 1)
+    names = ["videos/holiday.mp4", f"videos/{32 * 'a'}/clip.mp4", f"baselines/{40 * 'b'}.npz", "baselines/arima.py"]
+    theirs = [tmp_path / name for name in [*names, "compiled/jit_mine-1-cache", "compiled/jit_mine-1-atime"]]
+    for path in theirs:
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(bytes(100_000 if path.name.endswith("cache") else 8))
+    evaluate(data="sample", baselines="up,persistence")
+    cache.trim(cache.cache_folder("videos"))
+    code = "from srvp_jax.commands.process import tune_process; tune_process(); import jax; jax.jit(abs)(1.0)"
+    limits = {"JAX_COMPILATION_CACHE_MAX_SIZE": "100000", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    subprocess.run([sys.executable, "-c", code], env=os.environ | limits, check=True)
+    assert [path for path in theirs if not path.exists()] == []
+    assert len(os.listdir(cache.cache_folder("baselines"))) == 1
+    assert list(cache.cache_folder("compiled").glob("jit_abs*-cache"))
 
 
 def test_a_broken_compiled_program_is_dropped(tmp_path):

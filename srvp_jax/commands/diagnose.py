@@ -42,7 +42,7 @@ def run(
 
     require(pictures >= 0, "--pictures cannot be negative.")
     page = out if out.suffix.lower() in (".html", ".htm") else out / "diagnosis.html"
-    require_folder(page.parent)
+    require_folder(page.parent, [page.name])
     diagnosis = diagnose(load_table(dataclasses.replace(data, source=source)), season, decomposition)
     tests = tests_as_text(diagnosis)
     print(textwrap.fill(diagnosis.scope, 100), tests.head(PRINTED_ROWS).to_string(index=False), sep="\n\n")

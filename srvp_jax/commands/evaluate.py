@@ -12,7 +12,7 @@ import tyro
 
 from data_pipeline.settings import DataConfig, TaskConfig
 from srvp_jax.commands.flags import STORED, given_data, parse
-from srvp_jax.commands.output import require_folder, show_and_save
+from srvp_jax.commands.output import EVALUATION, require_folder, show_and_save
 from srvp_jax.commands.process import tune_process
 
 
@@ -48,8 +48,9 @@ class Flags:
 def main(args: Sequence[str]) -> None:
     flags = parse(Flags, "evaluate", args)
     data = given_data(flags.data)
-    require_folder(flags.out)
-    if not (flags.refit_every and flags.runs):
+    require_folder(flags.out, EVALUATION, flags.data.source)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # A training may be using the GPU.
+    if not flags.runs:  # The baselines are small.
         os.environ.setdefault("JAX_PLATFORMS", "cpu")
     tune_process()
 

@@ -1,5 +1,6 @@
 """`srvp forecast`: the days after the last row."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ import tyro
 from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig
 from srvp_jax.commands.flags import STORED, given_data, parse
-from srvp_jax.commands.output import require_folder
+from srvp_jax.commands.output import refuse_input, require_folder
 from srvp_jax.commands.process import split_cpu, tune_process
 
 
@@ -31,9 +32,11 @@ class Flags:
 def main(args: Sequence[str]) -> None:
     flags = parse(Flags, "forecast", args)
     data = given_data(flags.data)
-    _refuse_input(flags.out, flags.data.source)
+    refuse_input(flags.out, flags.data.source)
     require(flags.out.suffix.lower() == ".csv" and not flags.out.is_dir(), f"--out must be a .csv file: {flags.out}.")
-    require_folder(flags.out.parent)
+    chart = flags.out.with_suffix(".png")
+    require_folder(flags.out.parent, [flags.out.name, chart.name])
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # A training may be using the GPU.
     tune_process()
 
     from data_pipeline.cache import replacing
@@ -43,8 +46,8 @@ def main(args: Sequence[str]) -> None:
     from srvp_jax.report.outlook import outlook_text, write_fan_chart
     from srvp_jax.training.run import Run
 
-    run, chart = Run(flags.run), flags.out.with_suffix(".png")
-    _refuse_input(flags.out, run.config.data.source)
+    run = Run(flags.run)
+    refuse_input(flags.out, run.config.data.source)
     split_cpu(run.config, most=4)  # Each takes over a gigabyte, and the run may come from a larger machine.
     outlook = Outlook.of(run, data)
     flags.out.parent.mkdir(parents=True, exist_ok=True)
@@ -53,11 +56,3 @@ def main(args: Sequence[str]) -> None:
         write_fan_chart(outlook, chart)  # Inside, so that a full disk leaves both files as they were.
     print(outlook_text(outlook, flags.levels), flush=True)
     console.print(f"Wrote {flags.out} and {chart}")
-
-
-def _refuse_input(out: Path, source: str) -> None:
-    """In a folder of series, the CSV would replace one of them or be read as one."""
-    path = Path(source).expanduser()
-    if source not in ("", "yahoo", "sample") and path.exists():
-        clash = any(place.exists() and place.samefile(path) for place in (out, out.parent))
-        require(not clash, f"--out {out} would write over or among the data in {source}. Give another --out.")
