@@ -12,8 +12,9 @@ from data_pipeline.wording import counted, moment
 
 log = logging.getLogger(__name__)
 
-DAY = pd.Timedelta(days=1)
+DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
 _RECENT = 2000  # rows: a calendar may have changed long ago
+_SUMMER_TIMES = "America/New_York", "Europe/Berlin", "Australia/Sydney", "Pacific/Auckland"  # a zone for each rule
 
 
 class _ExchangeHolidays(holiday.AbstractHolidayCalendar):
@@ -48,9 +49,10 @@ def future_dates(dates: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
     elif spacing < DAY and (recent[1:] - recent[:-1]).max() == spacing:
         future = pd.date_range(last + spacing, periods=n, freq=spacing)
     else:
-        times = _times_of_day(dates, spacing)
-        days = _open_days(dates.normalize().unique()[-_RECENT:], n // len(times) + 2)
-        future = _each_time(days, times)
+        local = _in_zone(dates, zone := _session_zone(dates))
+        times = _times_of_day(local, spacing)
+        days = _open_days(local.normalize().unique()[-_RECENT:], n // len(times) + 3)
+        future = _in_utc(_each_time(days, times), zone).unique()
         future = future[future > last][:n]
     return pd.DatetimeIndex(future, freq=None, name=dates.name).as_unit(dates.unit)
 
@@ -63,7 +65,7 @@ def season_of(dates: pd.DatetimeIndex, task: TaskConfig) -> int:
     if months := _months(spacing):
         return 12 // months if 12 % months == 0 else 1
     if spacing < DAY:
-        return len(_times_of_day(dates, spacing))
+        return len(_times_of_day(_in_zone(dates, _session_zone(dates)), spacing))
     if spacing == DAY:
         return len(_weekdays(dates[-_RECENT:]))
     return 52 if spacing == 7 * DAY else 1
@@ -74,16 +76,37 @@ def without_skips(table: pd.DataFrame, task: TaskConfig) -> pd.DataFrame:
     dates = table.index
     if task.prices or len(dates) < 2 or (spacing := _spacing(dates)) > DAY:
         return table
-    days, times = pd.date_range(dates[0].normalize(), dates[-1]), _times_of_day(dates, spacing)
-    days = days[days.day_of_week.isin(_weekdays(dates[-_RECENT:]))]
+    local = _in_zone(dates, zone := _session_zone(dates))
+    days, times = pd.date_range(local[0].normalize(), local[-1]), _times_of_day(local, spacing)
+    days = days[days.day_of_week.isin(_weekdays(local[-_RECENT:]))]
     if (len(days) - 2) * len(times) > 1.5 * len(dates):  # These rows keep no calendar.
         return table
-    usual = _each_time(days, times).as_unit(dates.unit)
+    usual = _in_utc(_each_time(days, times), zone).as_unit(dates.unit)
     skipped = usual[(usual > dates[0]) & (usual < dates[-1])].difference(dates)
     if skipped.empty:
         return table
     log.info(f"Added {counted(len(skipped), 'empty row')} for skipped dates, from {moment(skipped[0])} on.")
     return table.reindex(dates.union(skipped).rename(dates.name))
+
+
+def _session_zone(dates: pd.DatetimeIndex) -> str | None:
+    """In UTC, a market's hours move with daylight saving. This is a zone in which they stay, if they move."""
+    if (spacing := _spacing(dates)) >= DAY:
+        return None
+    opens = dates[1:][np.diff(dates) > spacing + 2 * HOUR]
+    if len(opens) <= max(2, (dates[-1] - dates[0]).days / 3):  # It does not close each night.
+        return None
+    steady = {zone: pd.Index(_in_zone(opens, zone).time).value_counts().max() for zone in (None, *_SUMMER_TIMES)}
+    best = max(steady, key=steady.__getitem__)
+    return best if 3 * steady[best] > len(opens) else None
+
+
+def _in_zone(dates: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
+    return dates.tz_localize("UTC").tz_convert(zone).tz_localize(None)
+
+
+def _in_utc(dates: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
+    return dates.tz_localize(zone or "UTC", ambiguous=True, nonexistent="shift_forward").tz_convert(None)
 
 
 def _each_time(days: pd.DatetimeIndex, times: pd.TimedeltaIndex) -> pd.DatetimeIndex:

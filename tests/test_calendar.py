@@ -75,6 +75,20 @@ def test_a_split_and_a_hole_are_named(caplog):
     assert "jump from 2010-04-09 to 2010-05-10" in caplog.text
 
 
+def test_only_prices_split(caplog):
+    rng = np.random.default_rng(0)
+    sales = pd.DataFrame({"A": rng.normal(100, 2, 120)}, pd.date_range("2010", periods=120, freq="MS"))
+    sales[sales.index.month == 12] *= 2
+    as_table(sales)
+    assert "split" not in caplog.text
+    walk = random_prices(100)
+    walk.iloc[50:, 1] /= 4
+    as_table(walk, task=TaskConfig(target="level"))
+    assert "split" not in caplog.text
+    as_table(sales, task=TaskConfig())
+    assert "unadjusted splits" in caplog.text
+
+
 MARKET_HOURS = pd.DatetimeIndex(
     [day + pd.Timedelta(hours=h) for day in pd.bdate_range("2021-03-01", periods=20) for h in range(10, 17)]
 )

@@ -186,6 +186,7 @@ FOREIGN = BARS.set_axis(["Avaus", "Ylin", "Alin", "Päätös", "Vaihto"], axis=1
     ("content", "message", "settings", "first_row"),
     [
         (FOREIGN.to_csv(), "--data.column", {"column": "Päätös"}, [PRICES.iat[0, 0]]),
+        (PRICES[["A"]].assign(ID=20 * [1, 2]).to_csv(), "--data.wide", {"wide": True}, [PRICES.iat[0, 0], 1]),
         (BARS.to_csv(header=False), "--data.column", {"column": "column 5"}, [PRICES.iat[0, 0]]),
         ("date,Close,SPY\n2020-01-02,1,2\n2020-01-03,3,4", "--data.wide", {"wide": True}, [1, 2]),
         ("date,A\n01/02/2020,1\n02/02/2020,2", "--data.date_order dmy", {"date_order": "dmy"}, [1]),
@@ -308,6 +309,25 @@ def test_registry_numbers_name_series_and_crsp_marks_are_undone(read):
     table = read("PERMNO,date,PRC\n10107,20200102,5\n10107,20200103,-6\n14593,20200102,7\n14593,20200103,0\n")
     assert list(table) == ["10107", "14593"]
     np.testing.assert_array_equal(table, [[5, 7], [6, np.nan]])
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["series_1 series_2", "series series.1", "ID1 total", "total code_7", "value_1 value_2", "item_id_1 item_id_2"],
+)
+def test_numbered_columns_are_series(read, names):
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(3, (40, 2)), PRICES.index, names.split())
+    for frame in counts, counts * [0, 1], pd.concat([counts, counts[:5]]):
+        assert_same(read(frame.to_csv()), frame[:40])
+        assert_same(as_table(frame), frame[:40])
+
+
+def test_names_that_resemble_those_of_ids_or_dates(read):
+    rates = PRICES[["A", "B"]].set_axis(["ID", "NY"], axis=1).assign(ID=20 * [1.25, 1.5])
+    assert_same(read(rates.to_csv()), rates)
+    assert read("year,data_1,data_2\n2001,40000,1\n2002,41000,2\n")["data_1"].tolist() == [40000, 41000]
+    numbered = LONG.replace({"A": "1", "B": "2", "C": "3"}).rename(columns={"ticker": "id1"})
+    assert_same(read(numbered.to_csv(index=False)), PRICES.set_axis(["1", "2", "3"], axis=1))
 
 
 def test_a_companys_name_is_not_a_field(read):

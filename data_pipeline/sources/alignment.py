@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from data_pipeline.errors import require
-from data_pipeline.settings import DataConfig
+from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.sources import limits
 from data_pipeline.wording import counted, listed, moment
 
@@ -20,7 +20,7 @@ SPLIT_FACTOR = 1.8  # a two-for-one split, less a day's move
 log = logging.getLogger(__name__)
 
 
-def align(table: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
+def align(table: pd.DataFrame, config: DataConfig, task: TaskConfig | None) -> pd.DataFrame:
     """`table` has ascending dates. Gives it with a full first row, and says what that cost."""
     table = _in_span(table, config)
     if config.late == "drop":
@@ -30,7 +30,7 @@ def align(table: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
         table = _from_common_start(_without_idle_weekends(table.dropna(how="all")))
         _tell_gaps(table)
     _tell_holes(table.index)
-    _tell_splits(table)
+    _tell_splits(table, task)
     dates = pd.DatetimeIndex(table.index.to_numpy("datetime64[us]"), name="date")
     return pd.DataFrame(table.to_numpy(float), dates, [str(name) for name in table])
 
@@ -117,11 +117,16 @@ def _tell_holes(dates: pd.DatetimeIndex) -> None:
         log.warning(f"The dates jump from {spans}. Each jump counts as one step.")
 
 
-def _tell_splits(table: pd.DataFrame) -> None:
-    if len(table) < 3 or (table <= 0).any(axis=None):  # not prices
+def _tell_splits(table: pd.DataFrame, task: TaskConfig | None) -> None:
+    if (task and not task.prices) or len(table) < 3 or (table <= 0).any(axis=None):
         return
     moves = np.diff(np.log(table.ffill().to_numpy()), axis=0)
     jumps = np.abs(moves) > np.maximum(np.log(SPLIT_FACTOR), 10 * np.median(np.abs(moves), axis=0))
+    jumps[table.index.normalize().duplicated()[1:]] = False  # Shares split overnight.
+    if task is None:  # Only the series can say that it is a price: one move then tells next to nothing of the next.
+        for column in np.flatnonzero(jumps.any(axis=0)):
+            own = np.log(table.iloc[:, column].dropna()).diff()
+            jumps[:, column] &= len(own) < 10 or abs(own.rank().autocorr()) < 0.15 + 2 / np.sqrt(len(own))
     if jumps.any():
         named = listed(
             f"{table.columns[column]} on {moment(table.index[row + 1])} (x{np.exp(moves[row, column]):.2f})"

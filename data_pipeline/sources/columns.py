@@ -80,7 +80,7 @@ def without_counter(frame: pd.DataFrame) -> pd.DataFrame:
         if name == "" or name.startswith("Unnamed: "):
             return bool(column.isna().all() or (column.is_unique and column.astype(TEXT).str.isdigit().all()))
         steps = pd.to_numeric(column, errors="coerce").astype(float).diff()[1:]
-        return len(steps) > 1 and bool((steps.abs() == 1).all())
+        return len(steps) > 1 and bool((steps == 1).all() or (steps == -1).all())
 
     suspects = [
         i for i, name in enumerate(frame.columns) if names.key_of(name) in names.COUNTERS and not name[:1].isdigit()

@@ -13,12 +13,13 @@ from data_pipeline.sources import limits
 from data_pipeline.sources.files import data_files, series_in, stem_of
 from data_pipeline.sources.names import look_up
 from data_pipeline.sources.series import Found, merge_repeats
+from data_pipeline.sources.zones import on_one_clock
 from data_pipeline.wording import Notes, listed
 
 log = logging.getLogger(__name__)
 
 
-def read_folder(folder: Path, config: DataConfig, notes: Notes) -> Found:
+def read_folder(folder: Path, config: DataConfig, notes: Notes) -> list[Found]:
     paths, others = data_files(folder)
     require(paths, f"{folder} holds no CSV, Parquet or Excel file.")
     if others:
@@ -55,15 +56,17 @@ def read_folder(folder: Path, config: DataConfig, notes: Notes) -> Found:
         files[path] = read(path, date_order=order)
         notes.append(f"Read the dates of {path.name} in the order of the other files, {order}.")
     require(files, f"No file in {folder} holds rows of data.")
-    return _joined([files[path] for path in sorted(files)])
+    return [files[path] for path in sorted(files)]
 
 
-def _joined(files: list[Found]) -> Found:
-    tables = [found.table for found in files if found.table.shape[1]] or [files[0].table]
+def joined(files: list[Found], notes: Notes) -> Found:
+    tables = on_one_clock([found for found in files if found.table.shape[1]], notes) or [files[0].table]
+    if len(files) == 1:
+        return dataclasses.replace(files[0], table=tables[0])
     dates = tables[0].index
     for table in tables[1:]:
         dates = dates.union(table.index)
     limits.check_table(len(dates), sum(table.shape[1] for table in tables))
     table = merge_repeats(pd.concat([table.reindex(dates) for table in tables], axis=1))
     held = list(dict.fromkeys(name for found in files for name in found.held))
-    return Found(table, held, len(files) == 1 and files[0].unnamed)
+    return Found(table, held)

@@ -9,6 +9,7 @@ DATES: tuple[str, ...] = ("date", "dates", "ds", "datetime", "timestamp", "trade
 DATES += ("datum", "data", "fecha", "time", "opentime", "day", "week", "month", "quarter", "period", "year")
 REGISTRY_IDS = ("permno", "gvkey", "permco", "secid", "cusip", "isin", "cik")
 IDS = ("uniqueid", "ticker", "symbol", "tic", "itemid", "seriesid", "series", *REGISTRY_IDS, "code", "id", "name")
+MAYBE_IDS = ("tic", "series", "code", "id", "name")  # ID is also Idaho and Indonesia
 COUNTERS = ("", "unnamed", "index", "level", "id", "no", "nr", "row")
 
 ADJUSTED = ("adjclose", "adjustedclose", "adjusted", "closeadj", "closeadjusted", "adjustedcloseprice", "adjprice")
@@ -30,6 +31,10 @@ _FIELD = re.compile(r"(?<![a-z])(adj(usted)?[ _.]?close|adjusted|close|open|high
 @functools.lru_cache(maxsize=4096, typed=True)
 def key_of(name: object) -> str:
     return "".join(letter for letter in unicodedata.normalize("NFKD", str(name)).casefold() if letter.isalpha())
+
+
+def is_numbered(name: str) -> bool:
+    return any(map(str.isdigit, name))
 
 
 def is_field(name: object) -> bool:

@@ -29,6 +29,8 @@ def price_columns(frame: pd.DataFrame, config: DataConfig, notes: Notes, long: b
         return found
 
     keys = [names.key_of(name) for name in columns]
+    if not long and len(set(keys)) == 1 < len(set(map(_loosely, columns))):  # as value_1 and value_2
+        return []
     fields = sum(map(names.is_field, columns))
     # A few of many columns may be tickers that read like fields: LOW, OPEN, NAV.
     mostly_fields = 2 * fields > len(keys) or (fields > 3 and len(keys) <= _MOST_FIELDS)

@@ -17,7 +17,8 @@ def index_by_dates(frame: pd.DataFrame, config: DataConfig, notes: Notes) -> tup
     """The other columns, in the rows that have a date, and those dates."""
     keys = [names.key_of(name) for name in frame.columns.get_level_values(0)]
     dated = [i for i, (_, column) in enumerate(frame.items()) if share_matching(column, DATE) > 0.5]
-    named = [keys.index(key) for key in names.DATES if key in keys]
+    named = [i for key in names.DATES for i in range(len(keys)) if keys[i] == key]
+    named.sort(key=lambda i: names.is_numbered(frame.columns.get_level_values(0)[i]))  # `year` before `data_1`
     require(dated or named, NO_DATES)
     position = next(iter([i for i in named if i in dated] or dated or named))
     written = frame.iloc[:, position]
@@ -32,7 +33,8 @@ def index_by_dates(frame: pd.DataFrame, config: DataConfig, notes: Notes) -> tup
         written = (
             written.astype(TEXT).str.removesuffix(" 00:00:00") + " " + frame.iloc[:, clock].astype(TEXT).fillna("")
         )
-    dates, offsets, order = as_dates(written, config.date_order)
+    stamps, order = as_dates(written, config.date_order)
+    dates = pd.DatetimeIndex(stamps["written"].to_numpy())
     frame = without(frame, [position, *dated, *clocks])
     if (undated := dates.isna()).any():
         _check_undated(frame[undated], written[undated], np.maximum.accumulate(~undated[::-1])[::-1][undated], notes)
@@ -40,7 +42,7 @@ def index_by_dates(frame: pd.DataFrame, config: DataConfig, notes: Notes) -> tup
             # Rows of numbers are data, even where their dates cannot be read.
             kind = UserError if any(holds_numbers(cells) and cells.count() for _, cells in frame.items()) else NoData
             raise kind(f"{NO_DATES} The first that cannot be read is {written.iloc[0]!r}.")
-    return frame.set_axis(dates)[~undated], Dates(dates[~undated], offsets[~undated], order)
+    return frame.set_axis(dates)[~undated], Dates(stamps[~undated], order)
 
 
 def _check_undated(rows: pd.DataFrame, written: pd.Series, above_dates: np.ndarray, notes: Notes) -> None:
@@ -66,8 +68,16 @@ def take_ids(frame: pd.DataFrame, config: DataConfig) -> tuple[pd.DataFrame, pd.
     if config.wide or frame.columns.nlevels > 1:
         return frame, None
     keys = [names.key_of(name) for name in frame.columns]
-    named = [keys.index(key) for key in names.IDS if key in keys]
     repeats = frame.index.duplicated().sum()
+    named = [i for key in names.IDS for i in range(len(keys)) if keys[i] == key]
+    # `series_1` is itself a series, unless it holds words, or is the only such column and dates repeat.
+    named = [
+        i
+        for i in named
+        if not (names.is_numbered(frame.columns[i]) or keys.count(keys[i]) > 1)
+        or not holds_numbers(frame.iloc[:, i])
+        or (repeats and keys.count(keys[i]) == 1)
+    ]
     suffixed = [i for i, name in enumerate(frame.columns) if name.lower().endswith(("_id", " id"))]
     named += [i for i in suffixed if repeats or frame.iloc[:, i].nunique() == 1]  # `rate_ID` may be Indonesia's
     worded = [i for i in range(len(keys)) if not holds_numbers(frame.iloc[:, i])] if repeats else []
@@ -75,6 +85,14 @@ def take_ids(frame: pd.DataFrame, config: DataConfig) -> tuple[pd.DataFrame, pd.
         column = frame.iloc[:, position]
         if position in named and holds_numbers(column) and not 0 < 2 * column.nunique() <= len(column):
             continue  # row numbers, or the prices of a ticker such as ID
+        if not repeats and keys[position] in names.MAYBE_IDS and holds_numbers(column) and not config.column:
+            if (pd.to_numeric(column, errors="coerce") % 1 > 0).any():
+                continue  # Fractions name nothing.
+            require(
+                pd.Series(pd.factorize(column)[0]).is_monotonic_increasing,  # one series after another
+                f"It is unclear whether {frame.columns[position]} is a series or names them, as no date repeats. "
+                "Give --data.wide if it is one, or else name the column of values with --data.column.",
+            )
         ids = pd.Index(column.astype(TEXT).str.strip().fillna(""))
         separates = 2 * pd.MultiIndex.from_arrays([frame.index, ids]).duplicated().sum() < repeats
         if separates or (position in named and (not repeats or ids.nunique() == 1)):
@@ -84,12 +102,12 @@ def take_ids(frame: pd.DataFrame, config: DataConfig) -> tuple[pd.DataFrame, pd.
     return frame, None
 
 
-def repeated_hours(dates: pd.DatetimeIndex, offsets: np.ndarray, ids: pd.Index | None) -> np.ndarray:
-    """The rows whose local time a series has had before, under a larger offset."""
-    if offsets.min() == offsets.max():
-        return np.zeros(len(dates), bool)
-    groups = pd.Series(offsets).groupby([dates] if ids is None else [dates, ids])
-    return (offsets == groups.transform("max").to_numpy() - 1) & (dates != dates.normalize())
+def row_times(stamps: pd.DataFrame, ids: pd.Index | None) -> pd.DatetimeIndex:
+    """What tells rows apart: the instant, but the time as written where a series has one row a day."""
+    written, instants = (pd.DatetimeIndex(stamps[name].to_numpy()) for name in ("written", "instant"))
+    if written.equals(instants) or written.equals(days := written.normalize()):
+        return written
+    return written if pd.MultiIndex.from_arrays([days] if ids is None else [days, ids]).is_unique else instants
 
 
 def without(frame: pd.DataFrame, positions: list[int]) -> pd.DataFrame:

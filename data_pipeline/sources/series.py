@@ -1,5 +1,6 @@
 """From a sheet of cells, wide or long, to a column of numbers for each series."""
 
+import dataclasses
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -14,9 +15,9 @@ from data_pipeline.sources import limits, names
 from data_pipeline.sources.columns import PLAIN, are_tickers, by_field, without_counter
 from data_pipeline.sources.numbers import as_numbers
 from data_pipeline.sources.prices import as_prices, price_columns, refuse_bars
-from data_pipeline.sources.rows import index_by_dates, repeated_hours, take_ids
+from data_pipeline.sources.rows import index_by_dates, row_times, take_ids
 from data_pipeline.spreadsheet import unescape
-from data_pipeline.wording import Notes, counted, listed, moment
+from data_pipeline.wording import Notes, listed, moment
 
 _NO_NAME = re.compile(r"0|column \d+")  # what pandas calls a nameless Series, and we a column without a header
 
@@ -40,6 +41,8 @@ class Found:
     """Whether there is one series, whose name is only the file's or a default."""
     date_order: str | None = None
     """The order of day and month, if the dates show one."""
+    stamps: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    """Those of `Dates`, by the table's rows, until it is put on one clock."""
 
     def keep(self, tickers: tuple[str, ...]) -> pd.DataFrame:
         """The named series, in that order and whatever the letter case; all, if none is named."""
@@ -56,20 +59,22 @@ def series_of(sheet: Sheet, config: DataConfig, notes: Notes) -> Found:
     # Dates and names may be in the index; plain row numbers are neither.
     if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index(allow_duplicates=True)
-    frame = frame.rename(columns=lambda name: unescape(unicodedata.normalize("NFC", str(name)).strip()))
+    frame = frame.rename(columns=_clean)
     if not len(frame):
         raise NoData("There are no rows of data.")
     frame, dates = index_by_dates(frame, config, notes)
     frame, ids = (frame, None) if are_tickers(frame, config) and frame.index.is_unique else take_ids(frame, config)
-    if (repeated := repeated_hours(frame.index, dates.offsets, ids)).any():
-        notes.append(f"Left out {counted(repeated.sum(), 'row')} in the hour that repeats when daylight saving ends.")
-        frame, ids = frame[~repeated], None if ids is None else ids[~repeated]
+    frame = frame.set_axis(row_times(dates.stamps, ids))
     found = _wide(frame, sheet, config, notes) if ids is None else _long(frame, ids, sheet, config, notes)
     require(found.held, "Found no column of numbers beside the dates.")
-    table, days = found.table, found.table.index.normalize()
-    if not days.equals(table.index) and (table.notna().groupby(days).sum() <= 1).all(axis=None):
-        table = table.groupby(days).first()  # daily rows, whatever the hour at which each market closes
-    return Found(table, found.held, found.unnamed, dates.order)
+    stamps = dates.stamps.set_axis(frame.index)
+    if ids is not None and config.tickers:  # The zones of other series have no say.
+        stamps = stamps[ids.isin([name for name in ids.unique() if _clean(name) in found.table])]
+    return dataclasses.replace(found, date_order=dates.order, stamps=stamps)
+
+
+def _clean(name: object) -> str:
+    return unescape(unicodedata.normalize("NFC", str(name)).strip())
 
 
 def merge_repeats(table: pd.DataFrame) -> pd.DataFrame:
@@ -92,8 +97,8 @@ def merge_repeats(table: pd.DataFrame) -> pd.DataFrame:
 def _long(frame: pd.DataFrame, ids: pd.Index, sheet: Sheet, config: DataConfig, notes: Notes) -> Found:
     frame = without_counter(frame)
     codes, spellings = pd.factorize(ids)
-    merged, normal = pd.factorize(spellings.str.normalize("NFC"))
-    codes, held = merged[codes], [unescape(name) for name in normal]
+    merged, normal = pd.factorize(spellings.map(_clean))
+    codes, held = merged[codes], list(normal)
     wanted = _wanted(held, config)
     limits.check_table(frame.index.nunique(), len(wanted))
 

@@ -1,6 +1,8 @@
-"""Dates as people write them. Each is read as written, on the local clock: an offset never moves it to another day."""
+"""Dates as people write them, and the instants that they stand for."""
 
 import re
+import zoneinfo
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,13 +44,14 @@ _SPELLINGS = (
 )
 # Counts that stand for dates: the pattern, the unit and the origin. The first is a spreadsheet's.
 _COUNTS = ((r"[1-6]\d{4}(\.\d+)?", "D", "1899-12-30"), (r"\d{9,10}", "s", "unix"), (r"\d{12,13}", "ms", "unix"))
+_OFFSETS = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "est": -5, "edt": -4, "jst": 9}  # in hours
+UTC = "utc"
 
 
 class Dates(NamedTuple):
-    local: pd.DatetimeIndex
-    """NaT where a cell is no date."""
-    offsets: np.ndarray
-    """From UTC, in hours."""
+    stamps: pd.DataFrame
+    """For each cell: the time as `written`, NaT if it is none; its `instant`; and the `zone` that this is given in,
+    which is `UTC` where the offset is known, and otherwise an abbreviation or empty."""
     order: str | None = None
     """The order of day and month, where the dates are like 01/02/2024 and only one fits."""
 
@@ -62,9 +65,9 @@ def share_matching(column: pd.Series, pattern: re.Pattern[str]) -> float:
 def as_dates(column: pd.Series, order: str) -> Dates:
     if column.dtype.kind == "M" and not isinstance(column.dtype, pd.ArrowDtype):
         dates = pd.DatetimeIndex(column)
-        local = dates.tz_localize(None)
-        offsets = (local - dates.tz_convert(None)) / pd.Timedelta(hours=1) if dates.tz else np.zeros(len(dates))
-        return Dates(local.as_unit("us"), np.asarray(offsets))
+        return Dates(
+            _stamps(dates.tz_localize(None), dates.tz_convert(None), UTC) if dates.tz else _stamps(dates, dates)
+        )
     if isinstance(column.dtype, pd.PeriodDtype):
         return as_dates(column.dt.to_timestamp(), order)
     codes, cells = pd.factorize(column.astype(TEXT).fillna(""))
@@ -76,27 +79,50 @@ def as_dates(column: pd.Series, order: str) -> Dates:
             dates = pd.to_datetime(text.where(counts).astype(float).to_numpy(), unit=unit, origin=origin)
             if origin == "unix":  # In the far future, it is something else, such as 2401310930.
                 dates = dates.where(dates.year <= pd.Timestamp.now().year + 1)
-            return Dates(dates.round("s").as_unit("us")[codes], np.zeros(len(codes)))
+            dates = dates.round("s")[codes]
+            return Dates(_stamps(dates, dates, UTC if origin == "unix" else ""))
     days = text.str.replace(rf"(t|,? +){_CLOCK}{_ZONE}$", "", regex=True)
     clocks = text.str.replace(rf"^.*?(?:t| )({_CLOCK}{_ZONE})$", r"\1", regex=True).where(days != text, "0:00")
     # Days and clock times both repeat, so each distinct one is parsed once.
     day_codes, days = pd.factorize(days)
     clock_codes, clocks = pd.factorize(clocks)
-    times, offsets = zip(*map(_time_and_offset, clocks), strict=True)
+    times, offsets, names = zip(*map(_parse_clock, clocks), strict=True)
     midnights, found = _parse_days(pd.Series(days, dtype=TEXT), order)
     dates = midnights[day_codes] + pd.to_timedelta(list(times))[clock_codes]
-    return Dates(dates.as_unit("us")[codes], np.array(offsets)[clock_codes][codes], found)
+    instants, zones = (
+        pd.Series(dates - pd.to_timedelta(list(offsets))[clock_codes]),
+        np.array(names, object)[clock_codes],
+    )
+    for name in {name for name in names if "/" in name and name in all_zones()}:
+        local = dates[rows := zones == name].tz_localize(all_zones()[name], ambiguous=True, nonexistent="shift_forward")
+        instants[rows], zones[rows] = local.tz_convert(None), UTC
+    return Dates(_stamps(dates[codes], pd.DatetimeIndex(instants)[codes], pd.Categorical(zones)[codes]), found)
+
+
+@cache
+def all_zones() -> dict[str, zoneinfo.ZoneInfo]:
+    return {name.lower(): zoneinfo.ZoneInfo(name) for name in sorted(zoneinfo.available_timezones())}
+
+
+def _stamps(written: pd.DatetimeIndex, instants: pd.DatetimeIndex, zones: str | pd.Categorical = "") -> pd.DataFrame:
+    return pd.DataFrame({"written": written.as_unit("us"), "instant": instants.as_unit("us"), "zone": zones})
 
 
 def _unpacked(match: re.Match[str]) -> str:
     return f"{match[1]} {match[2]}:{match[3] or '00'}:{match[4] or '00'}{match[5]}"
 
 
-def _time_and_offset(clock: str) -> tuple[pd.Timedelta, float]:
-    pattern = r"(\d+):(\d+)(?::([\d.]+))? ?([ap]m(?![a-z]+/))?[a-z/_ ]*([+-]\d\d)?"
-    hours, minutes, seconds, half, offset = re.findall(pattern, clock)[0]
+def _parse_clock(clock: str) -> tuple[pd.Timedelta, pd.Timedelta, str]:
+    """The time of day, its offset, and the zone that is left once that is taken off."""
+    pattern = r"(\d+):(\d+)(?::([\d.]+))? ?([ap]m(?![a-z]+/))? ?([a-z/_]*) ?(?:([+-])(\d\d):?(\d\d)?)?"
+    hours, minutes, seconds, half, zone, sign, offset_hours, offset_minutes = re.findall(pattern, clock)[0]
     hour = int(hours) % 12 + 12 * (half == "pm") if half else int(hours)
-    return pd.Timedelta(hours=hour, minutes=int(minutes), seconds=float(seconds or 0)), float(offset or 0)
+    time = pd.Timedelta(hours=hour, minutes=int(minutes), seconds=float(seconds or 0))
+    if sign:
+        return time, pd.Timedelta(f"{sign}{offset_hours}:{offset_minutes or '00'}:00"), UTC
+    if zone in _OFFSETS:
+        return time, pd.Timedelta(hours=_OFFSETS[zone]), UTC
+    return time, pd.Timedelta(0), re.sub("[sd]t$", "t", zone)  # CST may be Chicago's or China's, but goes with CDT.
 
 
 def _parse_days(written: pd.Series, order: str) -> tuple[pd.DatetimeIndex, str | None]:

@@ -5,7 +5,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from logging.handlers import BufferingHandler
 
 import pandas as pd
@@ -22,6 +22,7 @@ PAPER_START, PAPER_END = datetime.date(2010, 6, 29), datetime.date(2019, 12, 31)
 EARLIEST = datetime.date(1970, 1, 2)  # without a start, yfinance gives one month
 PAUSES = (0, 2, 6)  # seconds before each attempt
 _BATCH = 32  # tickers in a request: with Yahoo out of reach, only the first batch waits for its timeouts
+_CHART = "https://query2.finance.yahoo.com/v8/finance/chart/"
 _DAY = datetime.timedelta(days=1)
 
 log = logging.getLogger(__name__)
@@ -42,13 +43,17 @@ def download(config: DataConfig) -> pd.DataFrame:
     # One file for the whole request: Yahoo rescales a history after a split, so pieces of different ages do not join.
     key = hashlib.sha256(repr((tickers, field, start, end)).encode()).hexdigest()[:24]
     path = cache_folder("yahoo") / f"{key}.parquet"
-    if not path.exists():
-        log.info(f"Downloading {listed(tickers, 9)} from Yahoo, up to {end}.")
-        batches = [tickers[first : first + _BATCH] for first in range(0, len(tickers), _BATCH)]
-        table = pd.concat([_fetch(batch, str(field), start, end) for batch in batches], axis=1, sort=True)
-        with replacing(path) as scratch:
-            table.to_parquet(scratch)
-    return pd.read_parquet(path)
+    if path.exists():
+        try:
+            return pd.read_parquet(path, page_checksum_verification=True)[tickers]
+        except Exception:  # A damaged file fails in many ways.
+            log.warning(f"The download {path} is damaged. A new one may give other prices.")
+    log.info(f"Downloading {listed(tickers, 9)} from Yahoo, up to {end}.")
+    batches = [tickers[first : first + _BATCH] for first in range(0, len(tickers), _BATCH)]
+    table = pd.concat([_fetch(batch, str(field), start, end) for batch in batches], axis=1, sort=True)
+    with replacing(path) as scratch:
+        table.to_parquet(scratch, write_page_checksum=True)
+    return table
 
 
 def last_finished_day(now: datetime.datetime) -> datetime.date:
@@ -59,11 +64,13 @@ def last_finished_day(now: datetime.datetime) -> datetime.date:
 def _fetch(tickers: Sequence[str], field: str, start: datetime.date, end: datetime.date) -> pd.DataFrame:
     """A rate limit or an unknown ticker comes back as an empty column, so ask again for whatever is empty."""
     import yfinance
+    from yfinance.data import YfData
 
     found: dict[str, pd.Series] = {}
     missing = list(tickers)
     for pause in PAUSES:
         time.sleep(pause)
+        YfData.cache_get.cache_clear()  # yfinance remembers even a server's error, and would not ask again.
         with _complaints() as complaints:
             try:
                 # yfinance's end is exclusive, and by default it adjusts Close for dividends.
@@ -74,12 +81,32 @@ def _fetch(tickers: Sequence[str], field: str, start: datetime.date, end: dateti
                 complaints.append(f"{type(error).__name__}: {error}")
         if not (missing := [ticker for ticker in tickers if ticker not in found]):
             return pd.concat({ticker: found[ticker] for ticker in tickers}, axis=1, sort=True)
+    with _complaints():
+        refusals = _refusals(missing, start, end)
+    unknown = [ticker for ticker in refusals if refusals[ticker] == "Not Found"]
+    require(not unknown, f"Yahoo knows no ticker {listed(unknown, 9)}. Check the spelling, as in BRK-B or SAP.DE.")
+    require(not refusals, f"Yahoo has no prices for {listed(refusals, 9)} from {start} to {end}. Give other dates.")
     cause = f" yfinance said: {complaints[-1].strip()[:300]}" if complaints else ""
     raise UserError(
-        f"Yahoo gave no prices for {listed(missing, 9)} from {start} to {end}, in {len(PAUSES)} attempts. The ticker "
-        "may be unknown, or Yahoo out of reach or limiting requests. Try later, or give --data a file or `sample`."
-        + cause
+        f"Yahoo gave no prices for {listed(missing, 9)} in {len(PAUSES)} attempts: it is out of reach, failing or "
+        "limiting requests. Try later, or give --data a file or `sample`." + cause
     )
+
+
+def _refusals(tickers: Sequence[str], start: datetime.date, end: datetime.date) -> dict[str, str | None]:
+    """The tickers of which Yahoo itself says it has nothing, with its code. yfinance calls any fault a delisting."""
+    from yfinance.data import YfData
+
+    first, last = (int(pd.Timestamp(day).timestamp()) for day in (start, end + _DAY))
+    refusals = {}
+    with suppress(Exception):  # Without an answer for one, there will be none for the rest.
+        for ticker in tickers:
+            answer = YfData().get(_CHART + ticker, {"period1": first, "period2": last, "interval": "1d"}, timeout=10)
+            chart = answer.json()["chart"]
+            code = chart["error"] and chart["error"]["code"]
+            if code in ("Not Found", "Bad Request") or not (code or chart["result"][0].get("timestamp")):
+                refusals[ticker] = code
+    return refusals
 
 
 @contextmanager

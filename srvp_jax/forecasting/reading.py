@@ -9,7 +9,7 @@ import pandas as pd
 from data_pipeline.dates import without_skips
 from data_pipeline.errors import MissingSeries, UserError, WrongSetting, require
 from data_pipeline.panel import Panel
-from data_pipeline.settings import DataConfig
+from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.sources import as_table, load_table
 from data_pipeline.sources.names import is_field, look_up
 from data_pipeline.wording import listed
@@ -26,16 +26,16 @@ def read_for(run: "Run", data: pd.DataFrame | DataConfig) -> Panel:
 
 def table_for(run: "Run", data: pd.DataFrame | DataConfig) -> pd.DataFrame:
     """The run's series are picked before rows are aligned, so that other columns have no say in the calendar."""
-    series = run.panel.series
+    series, task = run.panel.series, run.config.task
     config, spares = _settings(run, data if isinstance(data, DataConfig) else DataConfig(source=""))
     try:
-        table = _read(data, config, spares)
+        table = _read(data, config, task, spares)
     except MissingSeries as error:
         if len(series) > 1 or not error.unnamed:
             raise UserError(
                 f"The run needs the series {listed(error.missing)}, but the data hold {listed(error.held)}."
             ) from error
-        table = _read(data, dataclasses.replace(config, tickers=()), spares).set_axis(series, axis=1)
+        table = _read(data, dataclasses.replace(config, tickers=()), task, spares).set_axis(series, axis=1)
         require(
             _move_alike(table.iloc[:, 0], run.panel.table.iloc[:, 0]),
             f"The run needs the series {series[0]}, but the data hold {error.held[0]!r}, whose past is not the same. "
@@ -75,11 +75,13 @@ def _settings(run: "Run", asked: DataConfig) -> tuple[DataConfig, dict[str, Any]
     return dataclasses.replace(asked, tickers=series, start=start, **kept), spares
 
 
-def _read(data: pd.DataFrame | DataConfig, config: DataConfig, spares: dict[str, Any]) -> pd.DataFrame:
+def _read(
+    data: pd.DataFrame | DataConfig, config: DataConfig, task: TaskConfig, spares: dict[str, Any]
+) -> pd.DataFrame:
     try:
-        return load_table(config) if isinstance(data, DataConfig) else as_table(data, config)
+        return load_table(config, task) if isinstance(data, DataConfig) else as_table(data, config, task)
     except WrongSetting as error:  # such as the clean output of `srvp data`, for a run that read decimal commas
         if error.setting not in spares:
             raise
         left = dict(spares)
-        return _read(data, dataclasses.replace(config, **{error.setting: left.pop(error.setting)}), left)
+        return _read(data, dataclasses.replace(config, **{error.setting: left.pop(error.setting)}), task, left)
