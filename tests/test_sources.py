@@ -217,6 +217,7 @@ def test_an_ambiguous_file_is_refused_with_the_flag_that_settles_it(read, conten
         (random_prices(120, 1).to_csv() + "2011-01-03,1,234.5\n", "more cells than the header has names: 122"),
         ("date,A\n2401310930,1\n2401310931,2\n", "'2401310930' for a date"),
         ("date,A\n2020-01-02,1\n2020-01-03,inf\n", "infinite"),
+        ("date,A\n2020-01-02,1\n2020-01-03,\uff12\n2020-01-06,3\n", "on 2020-01-03, which is not a number"),
         ("date,A\n2020-01-02,1\n2020-13-01,2\n2020-01-06,2\n", "2020-13-01"),
         ("date,A\n2020-01-02,1\n,2\n2020-01-06,2\n", "no date"),
         ("date,A\n13/01/2020,1\n01/14/2020,2\n", "does not fit"),

@@ -12,7 +12,7 @@ TEXT = "string[pyarrow]"
 
 _GAP = r"(?i:[-.:?–—]*|n/?a|n\.a\.|nan|nd|null|none|missing|delisted|halted|suspended|<na>|#.+)"
 _ORNAMENT = "[$€£¥₹%'’\\s\u00a0\u202f\u2009]|^(USD|EUR|GBP|CHF|JPY)|(USD|EUR|GBP|CHF|JPY)$"
-_NUMERIC = r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?"
+_NUMERIC = r"[+-]?[.,]?[0-9][0-9.,]*([eE][+-]?[0-9]+)?"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # the decimal mark, and the one between thousands
 
 

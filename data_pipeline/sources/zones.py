@@ -17,7 +17,8 @@ def on_one_clock(sheets: Sequence[Found], notes: Notes) -> list[pd.DataFrame]:
     daily = [_is_daily(sheet) for sheet in sheets]
     within_days = [sheet.stamps for sheet, is_daily in zip(sheets, daily, strict=True) if not is_daily]
     clock = _common_clock(pd.concat(within_days), notes) if within_days else None
-    tables, doubts = [], []
+    doubts: list[str] = []
+    tables = []
     for sheet, is_daily in zip(sheets, daily, strict=True):
         if is_daily:
             tables.append(_by_date(sheet, doubts, notes))
