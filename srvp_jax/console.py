@@ -20,6 +20,8 @@ from rich.progress import (
 )
 
 LINE_SECONDS = 20.0
+JAX_BACKENDS = "jax._src.xla_bridge"
+"""The logger that tells of a GPU or TPU that is present but unused."""
 
 # Markup is off so that a series named `[red]` stays text.
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
@@ -31,13 +33,20 @@ class ConsoleHandler(logging.Handler):
 
 
 def send_messages(handler: logging.Handler, level: int) -> None:
-    """Send our own messages to `handler`. Of other libraries', only errors show."""
+    """Send our own messages to `handler`. Of other libraries', only errors show, and JAX's on unused devices."""
     logging.basicConfig(level=logging.ERROR)
     _quiet_orbax()
-    for package in "srvp_jax", "data_pipeline":
-        logger = logging.getLogger(package)
+    for name, least in {"srvp_jax": level, "data_pipeline": level, JAX_BACKENDS: logging.WARNING}.items():
+        logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False
-        logger.setLevel(level)
+        logger.setLevel(least)
+    logging.getLogger(JAX_BACKENDS).addFilter(_name_the_extra)
+
+
+def _name_the_extra(record: logging.LogRecord) -> bool:
+    if "CUDA-enabled jaxlib is not installed" in record.getMessage():
+        record.msg += " To use the GPU, install the extra `cuda`, as in `uv run --extra cuda`."
+    return True
 
 
 def _quiet_orbax() -> None:

@@ -6,12 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 
+from data_pipeline.errors import UserError
 from srvp_jax.commands.process import split_cpu
 from srvp_jax.config import load_config
+from srvp_jax.training.devices import join_hosts
 from srvp_jax.training.run import Run
 
 ROOT = Path(__file__).parent.parent
@@ -52,14 +55,48 @@ def test_loss_gradients_and_statistics_match_one_devices(alone, tmp_path, form, 
         np.testing.assert_allclose(array, alone[name], rtol=1e-9, atol=1e-12)
 
 
-def test_a_run_moves_between_numbers_of_devices_and_hosts(tmp_path):
+def test_a_run_moves_between_numbers_of_devices_and_hosts(tmp_path, monkeypatch):
     command = [ROOT / "train.py", "--config", "smoke", "--data.loader", "memory", "--forecast.samples", 0]
     command += ["--workdir", tmp_path / "run", "--train.steps"]
     launch(*command, 10, devices=4)
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "compiled"))
     launch(*command, 20, "--distributed", hosts=2)
+    # Only the first host would write there, and on GPUs the others would then wait for it to compile too.
+    assert not list(tmp_path.glob("compiled/*-cache"))
     metrics = Run(tmp_path / "run").metrics
     assert list(metrics.index) == [5, 10, 15, 20]
     assert metrics.kl_y[15] != metrics.kl_y[5] and np.isfinite(metrics.validation_ql[[10, 20]]).all()
+
+
+@pytest.mark.parametrize(
+    ("environment", "visible"),
+    [({}, "all"), ({"SLURM_NTASKS": "8"}, "0"), ({"JAX_LOCAL_DEVICE_IDS": "2,3"}, "2,3")],
+    ids=["a task for each node", "a task for each GPU", "the user's choice"],
+)
+def test_under_slurm_a_task_that_has_its_node_takes_all_gpus(monkeypatch, environment, visible):
+    slurm = {"JOB_ID": 1, "STEP_NODELIST": "localhost", "NTASKS": 2, "STEP_NUM_NODES": 2, "PROCID": 0, "LOCALID": 0}
+    for name, value in ({f"SLURM_{name}": str(value) for name, value in slurm.items()} | environment).items():
+        monkeypatch.setenv(name, value)
+    code = f"""
+import jax, os, signal
+from srvp_jax.training.devices import join_hosts
+heard = []
+signal.signal(signal.SIGTERM, lambda *_: heard.append(True))
+join_hosts()
+assert jax.config.read("jax_cuda_visible_devices") == {visible!r}
+signal.raise_signal(signal.SIGTERM)
+assert heard
+"""
+    launch("-c", code)
+
+
+def test_under_kubernetes_the_missing_package_is_named(monkeypatch):
+    def initialize(**_):
+        raise ValueError("coordinator_address should be defined.")
+
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
+    with pytest.raises(UserError, match="package `kubernetes`"):
+        join_hosts()
 
 
 @pytest.mark.parametrize(

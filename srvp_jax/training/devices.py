@@ -10,6 +10,7 @@ from typing import Self, TypeVar
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from data_pipeline.errors import UserError, require
@@ -24,12 +25,23 @@ def join_hosts() -> None:
     count, index = (
         int(os.environ[name]) if name in os.environ else None for name in ("JAX_NUM_PROCESSES", "JAX_PROCESS_ID")
     )
+    # It would take SIGTERM away from Python, for a protocol that we do not use.
+    jax.config.update("jax_enable_preemption_service", False)
     try:
-        jax.distributed.initialize(num_processes=count, process_id=index)
+        # Given None, JAX takes one GPU for each task of a cluster. An empty list leaves all of them visible.
+        gpus: list[int] | None = [] if _alone_on_node() and not os.environ.get("JAX_LOCAL_DEVICE_IDS") else None
+        jax.distributed.initialize(num_processes=count, process_id=index, local_device_ids=gpus)
     except ValueError as error:
         raise UserError(
-            f"--distributed needs JAX_COORDINATOR_ADDRESS, JAX_NUM_PROCESSES and JAX_PROCESS_ID: {error}"
+            "--distributed needs JAX_COORDINATOR_ADDRESS, JAX_NUM_PROCESSES and JAX_PROCESS_ID. To find them by itself "
+            f"under Kubernetes, JAX needs the package `kubernetes`, and under Open MPI 5 `mpi4py`: {error}"
         ) from error
+
+
+def _alone_on_node() -> bool:
+    if "OMPI_COMM_WORLD_LOCAL_SIZE" in os.environ:
+        return os.environ["OMPI_COMM_WORLD_LOCAL_SIZE"] == "1"
+    return "SLURM_NTASKS" in os.environ and os.environ["SLURM_NTASKS"] == os.environ.get("SLURM_STEP_NUM_NODES")
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,11 @@ class Devices:
 
     @classmethod
     def for_batch(cls, batch_size: int) -> Self:
+        if jax.process_count() > 1:
+            # Only the first host writes the cache. GPUs share out their autotuning, so a host that compiles would wait
+            # for the share of one that found the program in its cache.
+            jax.config.update("jax_enable_compilation_cache", False)
+            compilation_cache.reset_cache()
         devices = sorted(jax.devices(), key=lambda device: device.process_index)
         count = max(n for n in range(1, len(devices) + 1) if batch_size % n == 0)
         if count < len(devices):
