@@ -8,25 +8,21 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import distributions
 from pathlib import Path
 
 import joblib
 import numpy as np
 
-import data_pipeline
-import srvp_jax
 from data_pipeline.cache import cache_folder, mark_used, replacing, trim
 from data_pipeline.panel import Origins, Panel
 from srvp_jax.baselines.base import Baseline, cause_of, concatenate, failed
 from srvp_jax.console import progress_bar
 from srvp_jax.forecasting.forecast import Forecast, Method
+from srvp_jax.versions import BASELINE_LIBRARIES, code_key
 
 WORKERS_PAY_FROM = 8.0
 """The seconds of work below which starting workers, and importing the libraries in each, costs more than it saves."""
 JOB_SECONDS = 2.0
-LIBRARIES = "arch", "flax", "jax", "numpy", "optax", "pandas", "prophet", "scikit-learn", "scipy", "statsmodels"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,18 +83,9 @@ def _work(baseline: Baseline, fold: Fold) -> tuple[Forecast, bool]:
             return failed(fold.panel, fold.origins, cause_of(error)), False
 
 
-@cache
-def _code() -> str:
-    """A digest of the code that a baseline's numbers depend on, and of its libraries' versions."""
-    ours, data = Path(srvp_jax.__file__).parent, Path(data_pipeline.__file__).parent
-    files = sorted([*ours.glob("baselines/*.py"), *ours.glob("forecasting/*.py"), *data.glob("*.py")])
-    versions = [found.version for name in LIBRARIES for found in distributions(name=name)]
-    return joblib.hash([versions, [file.read_bytes() for file in files]])
-
-
 def _cache_path(baseline: Baseline, fold: Fold) -> Path:
     panel = fold.panel
-    words = repr((_code(), baseline, panel.task, panel.series))
+    words = repr((code_key(BASELINE_LIBRARIES), baseline, panel.task, panel.series))
     arrays = panel.table.to_numpy(float).tobytes(), panel.dates.as_unit("us").asi8.tobytes(), fold.origins.tobytes()
     return cache_folder("baselines") / f"{joblib.hash([words, *arrays], 'sha1')}.npz"
 

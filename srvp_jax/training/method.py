@@ -6,9 +6,10 @@ from pathlib import Path
 
 from data_pipeline.panel import Panel
 from srvp_jax.config import Config
-from srvp_jax.training.folder import fingerprint
+from srvp_jax.training.folder import RunFolder, fingerprint
 from srvp_jax.training.run import Run
 from srvp_jax.training.train import train_on
+from srvp_jax.versions import code_key
 
 
 @dataclass(frozen=True)
@@ -16,8 +17,11 @@ class VideoMethod:
     config: Config
     folder: Path
 
+    def __post_init__(self) -> None:
+        RunFolder(Path(self.folder))  # Refuses a URL.
+
     def fit(self, history: Panel) -> Run:
-        """Trains in a folder that is named for the config and the history, so a second call finds the work done."""
-        key = hashlib.sha256(repr((self.config, fingerprint(history.table))).encode()).hexdigest()[:12]
+        """Trains in a folder named for the code, the config and the history, so a second call finds the work done."""
+        key = hashlib.sha256(repr((code_key(), self.config, fingerprint(history.table))).encode()).hexdigest()[:12]
         workdir = Path(self.folder) / f"{history.dates[-1].date()}-{key}"
         return train_on(Panel(history.table, self.config.task), len(history), self.config, workdir) or Run(workdir)

@@ -4,6 +4,7 @@ import dataclasses
 import zipfile
 from contextlib import suppress
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,11 +17,13 @@ from data_pipeline.encodings import ENCODINGS
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
+from data_pipeline.wording import listed
 from srvp_jax.console import working
 from srvp_jax.forecasting.calibration import Errors
 from srvp_jax.forecasting.forecast import Forecast
 from srvp_jax.forecasting.studio import Studio
 from srvp_jax.training.folder import Description, RunFolder, fingerprint
+from srvp_jax.versions import code_key
 
 if TYPE_CHECKING:
     from srvp_jax.forecasting.video import VideoForecaster
@@ -38,7 +41,7 @@ class Run:
 
     def __init__(self, path: str | Path, step: int | None = None) -> None:
         self.path = Path(path).resolve()
-        self._folder = RunFolder(Path(path).absolute())
+        self._folder = RunFolder(RunFolder(Path(path)).path.absolute())
         self._description = self._folder.description()
         with self._folder.reading("run.json"):
             self.config, self.studio = self._description.config, studio_of(self._description)
@@ -66,7 +69,7 @@ class Run:
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """metrics.jsonl, with a row for each step that was logged."""
-        return pd.DataFrame(self._folder.metrics() or {"step": []}).groupby("step").first()
+        return pd.DataFrame(self._folder.metrics() or {"step": []}).groupby("step").last()
 
     @cached_property
     def forecaster(self) -> "VideoForecaster":
@@ -108,7 +111,7 @@ class Run:
     @property
     def _key(self) -> str:
         """What stored forecasts depend on, besides what a run folder never changes."""
-        return repr((self.step, dataclasses.asdict(self.config.forecast)))
+        return repr((code_key(), self.step, dataclasses.asdict(self.config.forecast)))
 
     @cached_property
     def _stored(self) -> dict[str, np.ndarray]:
@@ -131,6 +134,8 @@ class Run:
                 stored["errors"] = self.forecaster.errors.counts
         if len(origins := origins_of(len(self.history), len(self.panel), self.config.task)):
             made = vars(self.forecaster.forecast(self.panel, origins))
+            bad = list(compress(self.panel.series, ~np.isfinite(made["quantiles"]).all(axis=(0, 1, 3))))
+            require(not bad, f"The weights are saved, but their test forecasts are not finite for {listed(bad)}.")
             stored |= {"origins": origins, **{part: made[part] for part in ("point", "p_up", "quantiles")}}
         with replacing(self._folder.forecasts) as scratch:
             np.savez(scratch, allow_pickle=False, **stored)
