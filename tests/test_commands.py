@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -93,6 +94,32 @@ def test_sigterm_saves_first(tmp_path):
     os.kill(process.pid, signal.SIGTERM)
     assert process.wait(60) == 128 + signal.SIGTERM
     assert folder.steps()[0] >= folder.metrics()[-1]["step"]
+
+
+def test_sigterm_is_heard_inside_a_librarys_long_call():
+    """Hashing runs no Python, and so no handler, for minutes."""
+    deaf = """
+import hashlib, os, signal, threading, srvp_jax.commands.data as command
+def main(args):
+    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGTERM]).start()
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**30)
+command.main = main
+"""
+    assert srvp("data", before=deaf, timeout=30).returncode == 143
+
+
+def test_an_unused_gpu_is_named_with_the_extra_that_uses_it(tmp_path):
+    gpu = """
+import os
+os.environ.pop("JAX_PLATFORMS", None)
+exists = os.path.exists
+os.path.exists = lambda path: str(path).startswith("/dev/nvidia") or exists(path)
+"""
+    if find_spec("jax_plugins"):
+        pytest.skip("JAX has a plugin for an accelerator")
+    (tmp_path / "theirs").touch()
+    errors = srvp("train", "--config", "smoke", "--workdir", tmp_path, before=gpu).stderr
+    assert "GPU may be present" in errors and "--extra cuda" in errors, errors
 
 
 def test_imports_run_one_way():

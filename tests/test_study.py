@@ -1,4 +1,5 @@
 import dataclasses
+import os
 import subprocess
 import sys
 import time
@@ -6,6 +7,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from jaxlib.xla_client import generate_pjrt_gpu_plugin_options
 from made_up import random_prices
 from scipy.special import ndtri
 
@@ -116,6 +118,20 @@ def test_the_longest_runs_go_first_and_large_ones_go_alone(tmp_path, monkeypatch
     assert (order[0], order[-1]) == ("Video-Ind", "Vector") and sorted(order) == sorted(VARIANTS)
     huge = load_config("full").override(train={"batch_size": 2**16})
     assert workers._workers_that_fit([workers.Job(PANEL, 300, huge, tmp_path)]) <= 1
+
+
+def test_workers_share_a_gpus_memory(tmp_path, monkeypatch):
+    def side_by_side(jobs, count, prepare):
+        with workers._workers(count, prepare) as (pools, _):
+            options.append(pools[0].submit(generate_pjrt_gpu_plugin_options).result())
+
+    options = []
+    monkeypatch.setattr(workers, "_side_by_side", side_by_side)
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "")  # So that it is put back.
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE")
+    workers.train_all(PANEL, 300, {tmp_path / name: load_config("smoke") for name in "ab"}, workers=2)
+    assert (options[0]["preallocate"], options[0]["memory_fraction"]) == (False, 0.375)
+    assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
 
 
 @pytest.fixture

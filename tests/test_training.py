@@ -6,6 +6,8 @@ import os
 import shutil
 import signal
 import tempfile
+import threading
+import time
 from copy import copy as shallow_copy
 from pathlib import Path
 
@@ -20,8 +22,9 @@ from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from srvp_jax.config import PRESETS, load_config
 from srvp_jax.evaluation.evaluate import evaluate
+from srvp_jax.forecasting.sampler import Sampler
 from srvp_jax.forecasting.studio import Studio
-from srvp_jax.training import checkpoints, stepper
+from srvp_jax.training import checkpoints, loop, stepper
 from srvp_jax.training.folder import RunFolder
 from srvp_jax.training.run import Run
 from srvp_jax.training.train import train
@@ -75,6 +78,89 @@ def test_a_stopped_run_ends_like_an_unbroken_one(run, tmp_path, monkeypatch, act
     np.testing.assert_equal(weights(tmp_path, 20), weights(run.path, 20))
     lines = [[line | {"clips_per_second": 0} for line in RunFolder(r.path).metrics()] for r in (run, resumed)]
     assert lines[0] == lines[1]
+
+
+def in_validation(monkeypatch, number, action):
+    """`action` gets the futures of that validation, counted from 1."""
+    futures, calls = Sampler.futures, iter(range(1, 100))
+
+    def hooked(*args):
+        return action(futures(*args)) if next(calls) == number else futures(*args)
+
+    monkeypatch.setattr(Sampler, "futures", hooked)
+
+
+def exhaust(_):
+    raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 9 GiB")
+
+
+def interrupt(_):
+    signal.raise_signal(signal.SIGINT)
+    pytest.fail("The validation went on.")
+
+
+@pytest.mark.parametrize(
+    ("number", "action", "error", "message"),
+    [
+        (1, exhaust, UserError, "step 10 is saved, and its validation"),
+        (2, exhaust, UserError, "step 20 is saved, and its validation"),
+        (2, interrupt, KeyboardInterrupt, None),
+    ],
+)
+def test_a_checkpoint_outlives_its_validation(run, tmp_path, monkeypatch, number, action, error, message):
+    with monkeypatch.context() as patch, pytest.raises(error, match=message):
+        in_validation(patch, number, action)
+        train(CONFIG, tmp_path, TABLE)
+    assert Run(tmp_path).steps[-1] == 10 * number
+    resumed = train(CONFIG, tmp_path, TABLE)
+    lines = [[line | {"clips_per_second": 0} for line in RunFolder(r.path).metrics()] for r in (run, resumed)]
+    assert lines[0] == lines[1] and resumed.step == run.step
+
+
+def test_a_stop_does_not_wait_for_a_long_step(run, tmp_path, monkeypatch):
+    take, released = stepper.Stepper.__call__, threading.Event()
+
+    def slow(self):
+        metrics = take(self)
+        if self.step == 13:
+            time.sleep(0.2)
+        if self.step == 14:
+            os.kill(os.getpid(), signal.SIGINT)
+            released.wait(30)
+        return metrics
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "LONG_STEP", 0.1)
+        patch.setattr(stepper.Stepper, "__call__", slow)
+        train(CONFIG, tmp_path, TABLE)
+    released.set()
+    assert Run(tmp_path).steps == [10, 13]
+    train(CONFIG, tmp_path, TABLE)
+    np.testing.assert_equal(weights(tmp_path, 20), weights(run.path, 20))
+
+
+def test_validation_takes_every_origin_of_a_small_panel_and_few_of_a_large_one(tmp_path, monkeypatch):
+    counts = []
+
+    def futures(self, video, dates, origins, samples):
+        counts.append((len(origins), video.shape[1]))
+        return (np.full((samples, 10, len(video), 9, 1), 127.5) for _ in origins)
+
+    monkeypatch.setattr(Sampler, "futures", futures)
+    config = CONFIG.override(train={"steps": 1}, forecast={"samples": 0}, data={"validation_share": 0.5})
+    tables = [random_prices(rows, 9) for rows in (420, 2020, 20020)]
+    runs = [train(config, tmp_path / str(len(table)), table) for table in tables]
+    assert [origins for origins, _ in counts] == [191, 512, 512] and counts[2][1] <= 512 * 5
+
+    # Mid grey forecasts no change, whose quantile loss is the absolute error.
+    changes = (100 * tables[0].pct_change(5)).to_numpy()
+    errors = np.abs([changes[origin + 1 : origin + 11] for origin in range(199, 390)])
+    assert runs[0].metrics.validation_ql[1] == pytest.approx((errors / changes[5:200].std(axis=0)).mean())
+
+    # A score from all origins cannot be compared with one from a draw.
+    (runs[1].path / "metrics.jsonl").write_text('{"step": 1, "validation_ql": 0.0}\n')
+    longer = train(config.override(train={"steps": 2}), runs[1].path, tables[1])
+    assert list(longer.metrics.validation_ql) == [runs[1].metrics.validation_ql[1]] * 2
 
 
 def test_more_steps_carry_on_and_keep_the_best_the_latest_and_five_spread(copy):
@@ -150,8 +236,12 @@ def test_a_folder_of_other_files_or_in_use_is_refused(tmp_path):
     assert (tmp_path / "data.parquet").read_text() == "mine"
 
 
-def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(run, tmp_path, monkeypatch):
-    before_step(monkeypatch, 12, lambda hyper: hyper._replace(learning_rate=np.asarray(np.nan, np.float32)))
+@pytest.mark.parametrize("step", [12, 19, None], ids=["the loss", "only the weights", "only the forecasts"])
+def test_what_is_not_finite_leaves_the_last_good_checkpoint(run, tmp_path, monkeypatch, step):
+    if step:
+        before_step(monkeypatch, step, lambda hyper: hyper._replace(learning_rate=np.asarray(np.nan, np.float32)))
+    else:
+        in_validation(monkeypatch, 2, lambda futures: (tiles * np.nan for tiles in futures))
     with pytest.raises(UserError, match=r"stopped being finite.*step 10"):
         train(CONFIG, tmp_path, TABLE)
     assert Run(tmp_path).steps == [10]
@@ -159,9 +249,6 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(run, tmp_path
 
 
 def test_a_device_out_of_memory_says_what_to_do(tmp_path, monkeypatch):
-    def exhaust(hyper):
-        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 9 GiB")
-
     before_step(monkeypatch, 3, exhaust)
     with pytest.raises(UserError, match=r"Lower --train\.batch_size"):
         train(CONFIG, tmp_path, TABLE)

@@ -6,13 +6,13 @@ import gc
 import importlib
 import logging
 import os
-import signal
 import sys
 from collections.abc import Sequence
 
 from data_pipeline.errors import UserError
 from srvp_jax.console import ConsoleHandler, send_messages
 from srvp_jax.training.memory import if_out_of_memory
+from srvp_jax.training.signals import exit_on_signals
 
 COMMANDS = {
     "demo": "train, evaluate and report on the sample, offline",
@@ -37,10 +37,8 @@ def main(args: Sequence[str] | None = None) -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     send_messages(ConsoleHandler(), logging.INFO)
-    # As an exception, so that workers are waited for while they save, and scratch files go.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with if_out_of_memory("Use fewer series, rows or samples, or a machine with more."):
+        with exit_on_signals(), if_out_of_memory("Use fewer series, rows or samples, or a machine with more."):
             importlib.import_module(f"{__name__}.{command}").main(args[1:])
     except UserError as error:
         sys.exit(f"error: {error}")

@@ -23,10 +23,14 @@ def run(out: Path = Path("demo")) -> None:
     tune_process()
 
     from srvp_jax.evaluation.evaluate import evaluate
-    from srvp_jax.training.train import train
+    from srvp_jax.training.resuming import load_data, starting_config, stored_run
+    from srvp_jax.training.train import train_on
 
     workdir = out / PRESET
-    train(load_config(PRESET).override(data={"source": "sample"}), workdir)
+    stored = stored_run(workdir)
+    config, command = starting_config(PRESET, load_config(PRESET), stored, typed={"data.source"})
+    config = config.override(data={"source": "sample"})
+    train_on(*load_data(config, stored, command), config, workdir, command.config_name)
     show_and_save(evaluate(workdir), out)
 
 

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import tyro
 
@@ -11,16 +11,23 @@ from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig
 from srvp_jax.config import Config, load_config
 
+if TYPE_CHECKING:
+    from srvp_jax.training.resuming import Command, Stored
+
 T = TypeVar("T")
 C = TypeVar("C", bound=Config)
 STORED = DataConfig(source="")
 """The default of `--data` where runs bring their own."""
 
 
+def _spelt_out(arg: str) -> str:
+    """`--data X` is short for `--data.source X`."""
+    return arg.replace("--data", "--data.source", 1) if arg.partition("=")[0] == "--data" else arg
+
+
 def parse(schema: Callable[..., T], command: str, args: Sequence[str], **options: Any) -> T:
-    """Call `schema` with what the flags say. `--data X` is short for `--data.source X`."""
-    args = [arg.replace("--data", "--data.source", 1) if arg.partition("=")[0] == "--data" else arg for arg in args]
-    return tyro.cli(schema, prog=f"srvp {command}", args=args, use_underscores=True, **options)
+    """Call `schema` with what the flags say."""
+    return tyro.cli(schema, prog=f"srvp {command}", args=list(map(_spelt_out, args)), use_underscores=True, **options)
 
 
 def given_data(data: DataConfig) -> DataConfig | None:
@@ -30,17 +37,31 @@ def given_data(data: DataConfig) -> DataConfig | None:
 
 
 def parse_with_config(
-    schema: type[C], command: str, args: Sequence[str], defaults: Callable[[str], dict[str, Any]]
-) -> tuple[C, Config]:
+    schema: type[C], command: str, args: Sequence[str], flag: str, root: Path
+) -> tuple[C, Config, "Command", "Stored | None"]:
     """The flags of a command that takes `--config`, and that config with the dotted flags applied.
 
-    `defaults` gives those of the command's own flags that depend on the config's name.
+    `flag` names the folder to train in, by default under `root`. If that holds a run of the same `--config`, or none
+    is given, the flags apply to the stored config instead.
     """
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser = argparse.ArgumentParser(f"srvp {command}", add_help=False, allow_abbrev=False)
     parser.add_argument("--config")
+    parser.add_argument(f"--{flag}", type=Path, dest="folder")
     known, rest = parser.parse_known_args(args)
-    require(known.config or {"-h", "--help"} & set(rest), "Give a config, as in --config configs/quick.py.")
     name = known.config or "full"
-    sections = vars(load_config(name))
-    flags = parse(schema, command, rest, default=schema(**sections, **defaults(Path(name).stem)))
-    return flags, Config(**{section: getattr(flags, section) for section in sections})
+    given, folder = load_config(name), known.folder or root / Path(name).stem
+
+    def over(config: Config) -> C:
+        return parse(schema, command, rest, default=schema(**vars(config), **{flag: folder}))
+
+    if {"-h", "--help"} & set(rest):
+        over(given)  # Exits, before anything heavy is imported.
+
+    from srvp_jax.training.resuming import starting_config, stored_run, stored_study
+
+    stored = stored_study(folder, given) if command == "study" else stored_run(folder)
+    require(known.config or (known.folder and stored), "Give a config, as in --config configs/quick.py.")
+    typed = {_spelt_out(arg)[2:].partition("=")[0].replace("-", "_").replace(".no_", ".") for arg in rest}
+    config, said = starting_config(known.config, given, stored, typed)
+    flags = over(config)
+    return flags, Config(**{section: getattr(flags, section) for section in vars(config)}), said, stored

@@ -25,7 +25,7 @@ class Flags(Config):
 
 
 def main(args: Sequence[str]) -> None:
-    flags, config = parse_with_config(Flags, "study", args, lambda name: {"out": Path("studies") / name})
+    flags, config, command, _ = parse_with_config(Flags, "study", args, "out", Path("studies"))
     require_folder(flags.out)
     tune_process()
 
@@ -35,7 +35,7 @@ def main(args: Sequence[str]) -> None:
     from srvp_jax.evaluation.study import study
     from srvp_jax.report.study import sections_of
 
-    claims = study(config, flags.out, flags.seeds, None, flags.baselines, flags.workers, tune_process)
+    claims = study(config, flags.out, flags.seeds, None, flags.baselines, flags.workers, tune_process, command)
     for name, table in ("claims.csv", claims.tests), ("seeds.csv", claims.seeds):
         with replacing(flags.out / name) as scratch:
             write_csv(table, scratch)

@@ -20,14 +20,14 @@ class Flags(Config):
 
 
 def main(args: Sequence[str]) -> None:
-    flags, config = parse_with_config(Flags, "train", args, lambda name: {"workdir": Path("runs") / name})
+    flags, config, command, stored = parse_with_config(Flags, "train", args, "workdir", Path("runs"))
     tune_process()
     if not flags.distributed:
         split_cpu(config)
 
-    from data_pipeline.splits import load_for_training
+    from srvp_jax.training.resuming import load_data
 
-    panel, history_rows = load_for_training(config.data, config.task)  # Before JAX: bad data are refused at once.
+    panel, history_rows = load_data(config, stored, command)  # Before JAX: bad data are refused at once.
 
     from srvp_jax.console import console
     from srvp_jax.training.devices import join_hosts
@@ -35,6 +35,6 @@ def main(args: Sequence[str]) -> None:
 
     if flags.distributed:
         join_hosts()
-    if run := train_on(panel, history_rows, config, flags.workdir):
-        command = "evaluate" if len(panel) - history_rows >= config.task.horizon else "forecast"
-        console.print(f"Done. The best checkpoint is of step {run.step:,}. Next: srvp {command} {flags.workdir}")
+    if run := train_on(panel, history_rows, config, flags.workdir, command.config_name):
+        then = "evaluate" if len(panel) - history_rows >= config.task.horizon else "forecast"
+        console.print(f"Done. The best checkpoint is of step {run.step:,}. Next: srvp {then} {flags.workdir}")

@@ -8,11 +8,11 @@ import pandas as pd
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
-from data_pipeline.splits import load_for_training
 from srvp_jax.baselines import choose_baselines
 from srvp_jax.config import Config
 from srvp_jax.evaluation.claims import Claims
 from srvp_jax.evaluation.evaluate import evaluate
+from srvp_jax.training.resuming import Command, load_data, stored_study
 from srvp_jax.training.workers import train_all
 from srvp_jax.variants import VARIANTS
 
@@ -25,6 +25,7 @@ def study(
     baselines: str | Sequence[str] | None = None,
     workers: int | None = None,
     prepare: Callable[[], None] | None = None,
+    command: Command = Command(),  # noqa: B008 (frozen)
 ) -> Claims:
     """Train or resume `folder/runs/<variant>-<seed>`, with `config` as Video-Full, and score them on the test span.
 
@@ -39,7 +40,7 @@ def study(
     if baselines is None:
         baselines = ["default", "arima", *(["prophet"] if find_spec("prophet") else [])]
     choose_baselines(baselines, config.task)  # What would stop the evaluation is refused before the training.
-    panel, history_rows = load_for_training(config.data, config.task, data)
+    panel, history_rows = load_data(config, stored_study(Path(folder), config), command, data)
     _require_scorable(panel, history_rows, config)
 
     numbers, runs = range(config.train.seed, config.train.seed + seeds), Path(folder) / "runs"
@@ -49,7 +50,7 @@ def study(
         for variant, names in groups.items()
         for name, seed in zip(names, numbers, strict=True)
     }
-    train_all(panel, history_rows, configs, workers, prepare)
+    train_all(panel, history_rows, configs, workers, prepare, command.config_name)
     return Claims(evaluate(list(configs), baselines=baselines), groups)
 
 

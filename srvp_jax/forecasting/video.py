@@ -12,28 +12,31 @@ from data_pipeline.panel import Origins, Panel
 from data_pipeline.wording import moment
 from srvp_jax.console import progress_bar
 from srvp_jax.forecasting.calibration import Claim, Errors, Samples
-from srvp_jax.forecasting.forecast import Forecast, quantile_loss
+from srvp_jax.forecasting.forecast import Forecast
 from srvp_jax.forecasting.sampler import Sampler
+from srvp_jax.forecasting.studio import Studio
+
+
+class Contexts:
+    """The frames that a model sees at some origins, and the way from its sampled tiles to the task's values."""
+
+    def __init__(self, studio: Studio, panel: Panel, origins: Origins) -> None:
+        needed = studio.encoding.first_row(panel.task) + panel.task.context
+        require(origins.min(initial=needed) + 1 >= needed, f"Too few rows: a forecast needs {needed} up to its origin.")
+        self.origins, self.decode = origins, studio.encoding.decoder(panel)
+        rows = np.unique(origins[:, None] - np.arange(panel.task.context))
+        self.video = studio.heatmap.paint(studio.encoding.encode(panel)[rows])
+        self.dates, self.places = panel.dates[rows], rows.searchsorted(origins)
+
+    def samples(self, sampler: Sampler, count: int) -> Iterator[Samples]:
+        futures = sampler.futures(self.video, self.dates, self.places, count)
+        for origin, tiles in zip(self.origins, futures, strict=True):
+            yield self.decode(origin, sampler.studio.heatmap.read(tiles))
 
 
 def raw_samples(sampler: Sampler, panel: Panel, origins: Origins, samples: int) -> Iterator[Samples]:
     """For each origin, the model's own samples of the task's values."""
-    studio, needed = sampler.studio, sampler.studio.encoding.first_row(panel.task) + panel.task.context
-    require(origins.min(initial=needed) + 1 >= needed, f"Too few rows: a forecast needs {needed} up to its origin.")
-    decode = studio.encoding.decoder(panel)
-    futures = sampler.futures(studio.render(panel), panel.dates, origins, samples)
-    for origin, tiles in zip(origins, futures, strict=True):
-        yield decode(origin, studio.heatmap.read(tiles))
-
-
-def validation_loss(sampler: Sampler, history: Panel, origins: Origins) -> float:
-    """The quantile loss of the model's own forecasts, before any calibration."""
-    samples = sampler.studio.config.forecast.validation_samples
-    quantiles = Forecast.from_samples(raw_samples(sampler, history, origins, samples)).quantiles
-    assert quantiles is not None
-    deviation = np.nanstd(history.values[: origins[0] + 1], axis=0)
-    losses = quantile_loss(history.outcomes[history.targets(origins)], quantiles)
-    return float(np.nanmean(losses / np.where(deviation > 0, deviation, np.inf)))
+    yield from Contexts(sampler.studio, panel, origins).samples(sampler, samples)
 
 
 @dataclass(frozen=True, eq=False)

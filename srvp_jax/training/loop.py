@@ -1,13 +1,13 @@
-"""The training loop: steps, logs, validation and checkpoints."""
+"""The training loop: steps, logs, checkpoints and their validation."""
 
 import datetime
 import logging
 import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import jax
 import numpy as np
@@ -17,35 +17,27 @@ from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.splits import Split
 from srvp_jax.console import progress_bar, working
-from srvp_jax.forecasting.sampler import Sampler
 from srvp_jax.forecasting.studio import Studio
-from srvp_jax.forecasting.video import validation_loss
 from srvp_jax.model.platform import on_cpu
 from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
 from srvp_jax.training.folder import RunFolder
+from srvp_jax.training.memory import if_out_of_memory
+from srvp_jax.training.signals import stop_requests
 from srvp_jax.training.step import Metrics, TrainState
 from srvp_jax.training.stepper import Stepper
+from srvp_jax.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
 SLOW_STEP = 0.5
 """In seconds. A CPU that needs longer is training a model that was meant for a GPU."""
-
-
-@contextmanager
-def _stop_requests() -> Iterator[list[int]]:
-    """Collects Ctrl-C and SIGTERM, so that the loop can save first."""
-    received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    for first in received[:1]:
-        signal.raise_signal(first)
+LONG_STEP = 3.0
+"""In seconds. A stop does not wait for a step that takes longer."""
+TIMED_STEP = 3
+"""The first two steps also fault their memory in."""
+HOSTS_CONFER_EVERY = 10
+"""In steps: asking whether any host has been stopped makes all of them wait."""
 
 
 @dataclass
@@ -59,57 +51,119 @@ class Loop:
     states: list[TrainState]
     step: int
     """The number of steps finished."""
+    taken: int = 0
+    """Of those, the ones that this process took."""
+    seconds: list[float] = field(default_factory=list)
+    """What each step since the last line of metrics took."""
+    long_steps: bool = False
+
+    @cached_property
+    def validation(self) -> Validation:
+        return Validation(self.studio, self.graph, self.history, self.split)
 
     def run(self) -> None:
-        config = self.studio.config.train
-        with working("compiling"):
-            video = self.studio.render(self.history.rows(0, self.split.validation_start))
-            starts = self.split.clip_starts
-            take_step = Stepper(self.studio, video, starts, self.devices, self.graph, self.states, self.step)
-            self.states = take_step.states
-        with _stop_requests() as stop, progress_bar() as progress:
-            bar = progress.add_task("training", total=config.steps, completed=self.step)
-            since, clock = self.step, time.perf_counter()
-            timed = min(self.step + 3, config.steps)  # The first two steps also fault their memory in.
-            previous: list[Metrics] = []
-            while self.step < config.steps:
-                metrics = take_step()
-                self.step += 1
-                # Waiting for the step before keeps the device busy, and the host at most one step ahead.
-                jax.block_until_ready(previous)
-                previous = metrics
-                progress.update(bar, completed=self.step)
+        with self.devices.together():
+            for step in self._unscored() if self.devices.leads else ():
+                self._validate(step, checkpoints.restore(self.folder, step, self.states))
+        if self.step < self.studio.config.train.steps:
+            self._train()
+        if self.devices.leads:
+            self.folder.prune(self.studio.config.train.steps)
 
-                last = self.step == config.steps
-                logs, saves = (last or self.step % n == 0 for n in (config.log_every, config.checkpoint_every))
-                stops = self.devices.anyone(bool(stop)) if logs or jax.process_count() == 1 else False
-                if on_cpu() and self.step == timed:
-                    waiting = time.perf_counter()
-                    jax.block_until_ready(metrics)
-                    self._warn_if_slow(time.perf_counter() - waiting)
-                if logs or saves or stops:
-                    line = self._checked(metrics)
-                if logs:
-                    rate = (self.step - since) * config.batch_size * len(self.states) / (time.perf_counter() - clock)
-                    self._log(line | {"clips_per_second": rate})
-                    progress.update(bar, description=f"training, loss {line['loss']:,.1f}")
-                    since, clock = self.step, time.perf_counter()
-                if saves or stops:
-                    paused = time.perf_counter()
+    def _due(self, step: int, every: int) -> bool:
+        return step % every == 0 or step == self.studio.config.train.steps
+
+    def _unscored(self) -> list[int]:
+        """The checkpoints that missed their validation, or had it on other origins than the coming ones will."""
+        config, lines = self.studio.config.train, self.folder.validations()
+        if config.steps in lines:
+            return []
+        return [
+            step
+            for step in self.folder.steps()
+            if (step in lines and lines[step].get("validation_origins") != self.validation.drawn)
+            or (step not in lines and step == self.step and self._due(step, config.checkpoint_every))
+        ]
+
+    def _train(self) -> None:
+        config = self.studio.config.train
+        video = self.studio.render(self.history.rows(0, self.split.validation_start))
+        in_a_step = "Lower --train.batch_size, or use a smaller config."
+        with working("compiling"), if_out_of_memory(in_a_step):
+            starts = self.split.clip_starts
+            stepper = Stepper(self.studio, video, starts, self.devices, self.graph, self.states, self.step)
+            self.states = stepper.states
+        with progress_bar() as progress:
+            bar = progress.add_task("training", total=config.steps, completed=self.step)
+            while self.step < config.steps:
+                with stop_requests() as stop:  # Only here is there work that a signal would lose.
+                    before = self.step
+                    with if_out_of_memory(in_a_step):
+                        loss = self._advance(stepper, stop, lambda **news: progress.update(bar, **news))
                     with self.devices.together():
-                        self._save(validate=saves, loss=line["loss"])
-                    clock += time.perf_counter() - paused
-                if stops:
-                    log.info(f"Stopped at step {self.step}. The same command resumes.")
-                    stop.append(signal.SIGINT)
-                    break
+                        if self.devices.leads and self.step > before:
+                            self._save()
+                    if self.devices.anyone(bool(stop)):
+                        log.info(f"Stopped at step {self.step}. The same command resumes.")
+                        stop.append(signal.SIGINT)
+                if stop:  # The caller's own handler has let the process live.
+                    return
+                with self.devices.together():
+                    if self.devices.leads:
+                        self._validate(self.step, jax.device_get(self.states), f"loss {loss:,.1f}, ")
+                        self.folder.prune(config.steps)
+
+    def _advance(self, stepper: Stepper, stop: list[int], show: Callable[..., None]) -> float | None:
+        """Take steps up to the next checkpoint or a stop, and give the last one's loss."""
+        config = self.studio.config.train
+        previous: list[Metrics] = []
+        while True:
+            started = time.perf_counter()
+            metrics = self._watched(stepper, stop) if self.long_steps or self.taken < TIMED_STEP else stepper()
+            if not metrics:
+                return None
+            self.step, self.taken = self.step + 1, self.taken + 1
+            # Waiting for the step before keeps the device busy, and the host at most one step ahead.
+            jax.block_until_ready(previous)
+            previous = metrics
+            show(completed=self.step)
+
+            logs, saves = self._due(self.step, config.log_every), self._due(self.step, config.checkpoint_every)
+            confers = jax.process_count() == 1 or self.step % HOSTS_CONFER_EVERY == 0
+            stops = confers and self.devices.anyone(bool(stop))
+            line = self._checked(metrics) if logs or saves or stops else {}
+            self.seconds.append(time.perf_counter() - started)
+            self.long_steps = self.seconds[-1] > LONG_STEP
+            if on_cpu() and self.taken == TIMED_STEP:
+                self._warn_if_slow(self.seconds[-1])
+            if logs:
+                rate = config.batch_size * len(self.states) / float(np.mean(self.seconds))
+                if self.devices.leads:
+                    self.folder.log({"step": self.step, **line, "clips_per_second": rate})
+                show(description=f"training, loss {line['loss']:,.1f}")
+                self.seconds.clear()
+            if saves or stops:
+                return line["loss"]
+
+    def _watched(self, stepper: Stepper, stop: list[int]) -> list[Metrics]:
+        """A whole step, or none if a stop cannot wait for it. A step overwrites the states, so they are copied."""
+        if jax.process_count() > 1:
+            return jax.block_until_ready(stepper())
+        before, thread = jax.tree.map(np.array, self.states), ThreadPoolExecutor(1)
+        step = thread.submit(lambda: jax.block_until_ready(stepper()))
+        thread.shutdown(wait=False)
+        while not wait([step], LONG_STEP).done:
+            if stop:
+                self.states = before
+                return []
+        return step.result()
 
     def _warn_if_slow(self, seconds: float) -> None:
         steps = self.studio.config.train.steps
         if seconds > SLOW_STEP * len(self.states):
             whole, thousand = (datetime.timedelta(seconds=round(seconds * n)) for n in (steps, 1000))
             log.warning(
-                f"No GPU was found. On this CPU the whole run of {steps:,} steps takes about {whole} (h:mm:ss), at "
+                f"No GPU is in use. On this CPU the whole run of {steps:,} steps takes about {whole} (h:mm:ss), at "
                 f"{thousand} for each thousand. configs/quick.py is the same method at a size for laptops."
             )
 
@@ -128,21 +182,20 @@ class Loop:
             f"The loss stopped being finite by step {self.step}. {kept} Try a lower --train.learning_rate."
         )
 
-    def _log(self, line: dict[str, float]) -> None:
-        if self.devices.leads:
-            self.folder.log({"step": self.step, **line})
-
-    def _save(self, validate: bool, loss: float) -> None:
-        if not self.devices.leads:
-            return
-        steps = self.studio.config.train.steps
-        states = jax.device_get(self.states)
-        if validate:
-            sampler = Sampler(self.studio, self.graph, [(state.params, state.statistics) for state in states])
-            score = validation_loss(sampler, self.history, self.split.validation_origins)
-            if not np.isfinite(score):
-                raise self._diverged()
-            self._log({"validation_ql": score})
-            log.info(f"step {self.step:,} of {steps:,}: loss {loss:,.1f}, validation QL {score:.4f}")
+    def _save(self) -> None:
+        config, states = self.studio.config.train, jax.device_get(self.states)
+        if not all(np.isfinite(array).all() for array in jax.tree.leaves(states)):
+            raise self._diverged()
         checkpoints.save(self.folder, self.step, states)
-        self.folder.prune(steps)
+        if not self._due(self.step, config.checkpoint_every):  # Otherwise its validation has a say first.
+            self.folder.prune(config.steps)
+
+    def _validate(self, step: int, states: list[TrainState], news: str = "") -> None:
+        advice = "needs as much whatever the batch size. Free some, or use a larger device: the same command resumes."
+        with if_out_of_memory(f"The checkpoint of step {step:,} is saved, and its validation {advice}"):
+            score, drawn = self.validation.loss(states), self.validation.drawn
+        if not np.isfinite(score):
+            self.folder.remove_checkpoint(step)
+            raise self._diverged()
+        self.folder.log({"step": step, "validation_ql": score} | ({"validation_origins": drawn} if drawn else {}))
+        log.info(f"step {step:,} of {self.studio.config.train.steps:,}: {news}validation QL {score:.4f}")

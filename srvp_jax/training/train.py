@@ -1,6 +1,7 @@
 """Start or resume a run."""
 
 import dataclasses
+import hashlib
 import logging
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,16 +11,19 @@ import pandas as pd
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
-from data_pipeline.splits import Split, load_for_training, split_history
+from data_pipeline.settings import DataConfig
+from data_pipeline.splits import Split, split_history
 from data_pipeline.wording import moment
 from srvp_jax.config import Config
 from srvp_jax.forecasting.studio import Studio
 from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
-from srvp_jax.training.folder import ELSEWHERE, Description, RunFolder, differences, fingerprint, library_versions
+from srvp_jax.training.folder import ELSEWHERE, Description, RunFolder, differences, fingerprint
 from srvp_jax.training.loop import Loop
 from srvp_jax.training.memory import if_out_of_memory
+from srvp_jax.training.resuming import Command, load_data, stored_run
 from srvp_jax.training.run import Run, studio_of
+from srvp_jax.versions import library_versions
 
 log = logging.getLogger(__name__)
 
@@ -27,35 +31,43 @@ log = logging.getLogger(__name__)
 def train(config: Config, workdir: str | Path, data: pd.DataFrame | None = None) -> Run | None:
     """Train in `workdir`, or carry on there, and store the test forecasts. `data` stands in for the config's source.
 
-    Of several hosts, only the first keeps the folder and returns the run.
+    A stored run whose settings differ from `config` is refused. It carries on from its stored data, unless `data` or
+    the config's file is there to be compared with them. Of several hosts, only the first keeps the folder and returns
+    the run.
     """
-    return train_on(*load_for_training(config.data, config.task, data), config, Path(workdir))
+    return train_on(*load_data(config, stored_run(Path(workdir)), Command(), data), config, Path(workdir))
 
 
-@if_out_of_memory("Lower --train.batch_size, or use a smaller config.")
-def train_on(panel: Panel, history_rows: int, config: Config, workdir: Path) -> Run | None:
+@if_out_of_memory("Use fewer series or rows, smaller frames, or a machine with more.")
+def train_on(
+    panel: Panel, history_rows: int, config: Config, workdir: Path, config_name: str | None = None
+) -> Run | None:
     history = panel.rows(0, history_rows)
     split = split_history(history, config.data.validation_share)
     folder, devices, data = RunFolder(workdir), Devices.for_batch(config.train.batch_size), fingerprint(panel.table)
-    checksum = np.frombuffer(data["checksum"].encode(), np.uint8)
-    same_data = np.array_equal(devices.from_leader(checksum), checksum)
+    shared = data, history_rows, config.data.validation_share, dataclasses.replace(config, data=DataConfig())
+    checksum = np.frombuffer(hashlib.sha256(repr(shared).encode()).digest(), np.uint8)
+    same = np.array_equal(devices.from_leader(checksum), checksum)
     with ExitStack() as lock:
         with devices.together():
-            require(same_data, "This host's data differ from the first host's.")
+            require(same, "This host's data or settings differ from the first host's. To resume, let it see the run.")
             if devices.leads:
                 lock.enter_context(folder.locked())
-            step = max(folder.steps(), default=0) if devices.leads else 0
-            studio = _continued(folder, step, config, data, history_rows) if step else _fresh(config, history, split)
+            if step := max(folder.steps(), default=0) if devices.leads else 0:
+                description = _continued(folder, step, config, data, history_rows)
+                studio = studio_of(description)
+            else:
+                studio = _fresh(config, history, split)
+                fitted = studio.layout, vars(studio.encoding)
+                description = Description(config, data, *fitted, history_rows, library_versions())
             graph, states = checkpoints.new_models(studio)
             if 0 < step < config.train.steps:
                 states = checkpoints.restore(folder, step, states)
             if devices.leads:
                 if step < config.train.steps:
                     folder.forecasts.unlink(missing_ok=True)
-                folder.describe(
-                    Description(config, data, studio.layout, vars(studio.encoding), history_rows, library_versions()),
-                    panel.table,
-                )
+                name = config_name or description.config_name
+                folder.describe(dataclasses.replace(description, config_name=name), panel.table)
                 folder.rewind(step)
         resumed, states = devices.from_leader((np.int32(step), states))
         if resumed < config.train.steps:
@@ -63,7 +75,7 @@ def train_on(panel: Panel, history_rows: int, config: Config, workdir: Path) -> 
                 f"{f'Resuming at step {resumed:,}' if resumed else 'Training'} on {devices}: "
                 f"{len(panel.series)} series, {history_rows:,} rows up to {moment(history.dates[-1])}, in {workdir}"
             )
-            Loop(folder, studio, history, split, devices, graph, states, int(resumed)).run()
+        Loop(folder, studio, history, split, devices, graph, states, int(resumed)).run()
         with devices.together():
             run = Run(workdir) if devices.leads else None
             if run and config.forecast.samples:
@@ -79,8 +91,15 @@ def _fresh(config: Config, history: Panel, split: Split) -> Studio:
     return Studio.fit(config, history.rows(0, split.validation_start))
 
 
-def _continued(folder: RunFolder, step: int, config: Config, data: dict[str, str], history_rows: int) -> Studio:
+def _continued(folder: RunFolder, step: int, config: Config, data: dict[str, str], history_rows: int) -> Description:
     stored = folder.description()
     found = differences(stored, step, config, data, history_rows)
-    require(not found, f"{folder.path} holds another run, and is left alone: {'; '.join(found)}. Give {ELSEWHERE}.")
-    return studio_of(dataclasses.replace(stored, config=config))
+    require(
+        not found,
+        f"{folder.path} holds another run, and is left alone: {'; '.join(found)}. Give {ELSEWHERE}. To carry on with "
+        "the stored settings and data, give no flag but the folder's (from Python, the run's `config`).",
+    )
+    later = {first: versions for first, versions in stored.later_versions.items() if first < step}
+    if step < config.train.steps and library_versions() != [stored.versions, *later.values()][-1]:
+        later[step] = library_versions()
+    return dataclasses.replace(stored, config=config, later_versions=later)

@@ -25,11 +25,14 @@ from srvp_jax.config import Config
 from srvp_jax.console import console, progress_bar, send_messages
 from srvp_jax.training.folder import RunFolder
 from srvp_jax.training.memory import host_memory
+from srvp_jax.training.signals import stop_requests
 
 log = logging.getLogger(__name__)
 
 LIBRARY_BYTES = 1.5e9
 """What a process needs before it holds any activations."""
+GPU_SHARE = 0.75
+"""Of a GPU's memory, for all workers together. JAX would allow each process as much."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +41,12 @@ class Job:
     history_rows: int
     config: Config
     folder: Path
+    config_name: str | None = None
 
     def train(self) -> None:
         from srvp_jax.training.train import train_on  # Not at the top: a worker settles on its cores before JAX loads.
 
-        train_on(self.panel, self.history_rows, self.config, self.folder)
+        train_on(self.panel, self.history_rows, self.config, self.folder, self.config_name)
 
     @property
     def trained(self) -> bool:
@@ -74,15 +78,21 @@ def train_all(
     configs: Mapping[Path, Config],
     workers: int | None = None,
     prepare: Callable[[], None] | None = None,
+    config_name: str | None = None,
 ) -> None:
     """Train each config in its folder, or carry on there. Each worker process calls `prepare` before JAX loads."""
-    jobs = [Job(panel, history_rows, config, folder) for folder, config in configs.items()]
+    if workers and workers > 1:  # Each process, this one too, would take three quarters of a GPU's memory at once.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jobs = [Job(panel, history_rows, config, folder, config_name) for folder, config in configs.items()]
     left = sorted((job for job in jobs if not job.trained), key=lambda job: (job.models, job.activations), reverse=True)
     for job in jobs:
         if job not in left:
             job.train()  # It trains nothing, but refuses a run that was made with other settings or data.
     if len(left) > 1 and (count := min(workers or _workers_that_fit(left), len(left))) > 1:
-        log.info(f"Training {len(left)} of {len(jobs)} runs, {count} at a time.")
+        from srvp_jax.training.devices import Devices
+
+        devices = Devices.for_batch(left[0].config.train.batch_size)
+        log.info(f"Training {len(left)} of {len(jobs)} runs on {devices}, {count} at a time.")
         _side_by_side(left, count, prepare)
         return
     for number, job in enumerate(left, 1):
@@ -137,11 +147,13 @@ def _workers(count: int, prepare: Callable[[], None] | None) -> Iterator[tuple[l
     cores = sorted(os.sched_getaffinity(0))[: joblib.cpu_count()] if hasattr(os, "sched_getaffinity") else []
     context = loky.backend.get_context()
     messages, (lifeline, held) = context.Queue(), context.Pipe(duplex=False)
-    one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    env = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    if not {"XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"} & os.environ.keys():
+        env["XLA_CLIENT_MEM_FRACTION"] = f"{GPU_SHARE / count:.3f}"
     with ExitStack() as stack, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "A worker stopped")  # loky replaces a process whose memory has grown.
         settings = ((cores[number::count], lifeline, messages, prepare) for number in range(count))
-        pools = [loky.ProcessPoolExecutor(1, initializer=_settle, initargs=own, env=one_thread) for own in settings]
+        pools = [loky.ProcessPoolExecutor(1, initializer=_settle, initargs=own, env=env) for own in settings]
         for pool in pools:
             stack.enter_context(pool)
         stack.enter_context(lifeline)
@@ -149,6 +161,8 @@ def _workers(count: int, prepare: Callable[[], None] | None) -> Iterator[tuple[l
             yield pools, messages
         except BaseException:
             held.close()  # Or leaving the pools would wait for their runs to finish.
+            with stop_requests():  # They are saving.
+                stack.close()
             raise
     held.close()
 
