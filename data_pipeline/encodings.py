@@ -17,15 +17,26 @@ from data_pipeline.dates import season_of
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
-from data_pipeline.volatility import Volatility, smooth, unknown_days
+from data_pipeline.volatility import Rows, Sizes, Volatility, off_peg, smooth, unknown_days
 
 Numbers = Float[np.ndarray, "rows series channels"]
 Decoder = Callable[[int, Float[np.ndarray, "samples steps series channels"]], Float[np.ndarray, "samples steps series"]]
 """From an origin and the numbers in sampled frames to the task's values."""
-Widths = Float[np.ndarray, "rows steps series"]
 
 RECENT_ROWS = 20
 """The half-life of the smoothed size of a series' moves."""
+
+
+@dataclass(frozen=True)
+class Widths:
+    """An array whose rows are worked out as they are read. All of them would take `steps` times the panel's memory."""
+
+    at: Callable[[int], Float[np.ndarray, "steps series"]]
+    shape: tuple[int, int, int]
+    """Rows, steps and series."""
+
+    def __getitem__(self, row: int) -> Float[np.ndarray, "steps series"]:
+        return self.at(row)
 
 
 class Encoding(Protocol):
@@ -52,7 +63,7 @@ class Encoding(Protocol):
 def _recent_size(moves: Float[np.ndarray, "rows series"], horizon: int) -> Widths:
     sizes = np.abs(moves)
     size = np.nan_to_num(0.8 * smooth(sizes, RECENT_ROWS) + 0.2 * pd.DataFrame(sizes).expanding().mean())
-    return np.broadcast_to(size[:, None], (len(size), horizon, size.shape[1]))
+    return Widths(lambda row: np.tile(size[row], (horizon, 1)), (len(size), horizon, size.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -86,6 +97,8 @@ class Daily(Encoding):
     channels: ClassVar[int] = 2
     RETURN_UNIT: ClassVar[float] = 2.5
     """Tiles saturate at 6.2 of these, which is some fifteen typical moves."""
+    BLOCK_CELLS: ClassVar[int] = 2**21
+    """All steps' sizes are kept for this many values at a time, or a tenth of the rows."""
 
     typical: list[float]
     weights: list[list[float]]
@@ -97,32 +110,53 @@ class Daily(Encoding):
         return cls(volatility.typical.tolist(), volatility.weights.tolist())
 
     @lru_cache(maxsize=1)  # noqa: B019 (it holds on to one panel, which a forecast asks about several times)
-    def _expected(self, panel: Panel) -> tuple[Widths, Float[np.ndarray, "rows series"]]:
-        """The size of each coming return, and their drift."""
-        pooled = Volatility(np.array(self.typical), np.array(self.weights)).expected(panel)
+    def _expected(self, panel: Panel, rows: range) -> tuple[Rows, Sizes, Rows]:
+        """The size of the next return after every row; and after `rows`, that of each coming one, and their drift."""
+        volatility, block = Volatility(np.array(self.typical), np.array(self.weights)), np.array(rows)
+        pooled = volatility.expected(panel, steps=1)[:, 0]
         surprises = habits.surprises(panel, pooled)
         factor = habits.asymmetry(surprises) * habits.shape(surprises)
-        sizes = pooled * factor[:, None] * habits.echoes(surprises, panel.task.horizon)
-        return sizes, habits.lead(surprises) * sizes.mean(axis=1)
+        echoes, lead = habits.echoes(surprises, panel.task.horizon), habits.lead(surprises)[block]
+        sizes = volatility.expected(panel, block) * factor[block, None] * echoes[panel.targets(block)]
+        return pooled * factor * echoes[1 : len(panel) + 1], sizes, lead * sizes.mean(axis=1)
+
+    def _block(self, panel: Panel, row: int) -> range:
+        length = max(self.BLOCK_CELLS // len(panel.series), len(panel) // 10)
+        stop = row + 1 + (len(panel) - 1 - row) % length
+        return range(max(stop - length, 0), stop)
+
+    def _after(self, panel: Panel) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
+        """The sizes and the drift after a row. The last block's are ready at once, and stay so."""
+        last = self._block(panel, len(panel) - 1)
+        ready = self._expected(panel, last)[1:]
+
+        def after(row: int) -> tuple[np.ndarray, np.ndarray]:
+            rows = self._block(panel, row)
+            sizes, drift = ready if rows == last else self._expected(panel, rows)[1:]
+            return sizes[row - rows.start], drift[row - rows.start]
+
+        return after
 
     def encode(self, panel: Panel) -> Numbers:
-        sizes, _ = self._expected(panel)
-        return np.stack([habits.surprises(panel, sizes) / self.RETURN_UNIT, np.log(sizes[:, 0] / self.typical)], -1)
+        size, typical = self._expected(panel, self._block(panel, len(panel) - 1))[0], np.array(self.typical)
+        usual = np.log(np.where(np.isnan(off_peg(panel.moves, typical)), size / typical, 1))
+        return np.stack([habits.surprises(panel, size) / self.RETURN_UNIT, usual], axis=-1)
 
     def decoder(self, panel: Panel) -> Decoder:
-        sizes, drift = self._expected(panel)
+        after = self._after(panel)
 
         def decode(origin: int, numbers: np.ndarray) -> np.ndarray:
+            sizes, drift = after(origin)
             # Direction cannot be learned from these frames, so each path is paired with its mirror image.
             moves = numbers[..., 0] - numbers[..., 0].mean(axis=0)
-            moves = np.concatenate([moves, -moves]) * self.RETURN_UNIT * sizes[origin]
-            return panel.join(origin, drift[origin] + moves)
+            moves = np.concatenate([moves, -moves]) * self.RETURN_UNIT * sizes
+            return panel.join(origin, drift + moves)
 
         return decode
 
     def widths(self, panel: Panel) -> Widths:
-        sizes, _ = self._expected(panel)
-        return 100 * np.sqrt(unknown_days(panel.task) @ sizes**2)
+        days, after = unknown_days(panel.task), self._after(panel)
+        return Widths(lambda row: 100 * np.sqrt(days @ after(row)[0] ** 2), (len(panel), len(days), len(panel.series)))
 
 
 @dataclass(frozen=True)

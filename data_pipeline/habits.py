@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from data_pipeline.panel import Panel
-from data_pipeline.volatility import FLOOR, Rows, Sizes, smooth
+from data_pipeline.volatility import BREAK, BREAK_ROWS, FLOOR, Rows, smooth
 
 LARGEST = 4
 """In expected sizes. A larger move counts as this much, so that one crash does not set a habit."""
@@ -17,9 +17,12 @@ DRIFT_SHARE = 0.5
 """Of a series' lead over the others, only part comes again."""
 
 
-def surprises(panel: Panel, sizes: Sizes) -> Rows:
-    """Each move in units of the size that was expected of it the day before."""
-    return panel.moves / np.roll(sizes[:, 0], 1, axis=0)
+def surprises(panel: Panel, sizes: Rows) -> Rows:
+    """Each move in units of the size that was expected of it the day before; NaN where no move was expected."""
+    before = np.roll(sizes, 1, axis=0)
+    before[before == 0] = np.nan
+    most = BREAK * BREAK_ROWS  # The move that ends a peg has no bound of its own.
+    return (panel.moves / before).clip(-most, most)
 
 
 def _running_mean(values: Rows, prior_rows: float, prior: float = 0) -> Rows:
@@ -43,8 +46,11 @@ def shape(surprises: Rows) -> Rows:
     return (usual / np.exp(np.log(usual).mean(axis=1, keepdims=True))) ** 0.7
 
 
-def echoes(surprises: Rows, steps: int) -> Sizes:
-    """A factor on the size. Jumps that others did not share, as on earnings days, recur in that week of a quarter."""
+def echoes(surprises: Rows, steps: int) -> Rows:
+    """A factor on the size of each row's move, and of `steps` more rows', that is known `steps` rows before.
+
+    Jumps that others did not share, as on earnings days, recur in that week of a quarter.
+    """
     squares = pd.DataFrame(surprises**2)
     jumps = (squares.sub(squares.median(axis=1), axis=0) - 6).clip(0, 40).fillna(0).to_numpy()
     due = np.zeros((len(jumps) + steps, jumps.shape[1]))
@@ -54,7 +60,7 @@ def echoes(surprises: Rows, steps: int) -> Sizes:
         for lag, weight in zip(centre + offsets, weights / weights.sum() / len(ECHOES), strict=True):
             if steps <= lag < len(due):  # At a shorter lag, the jump would lie after the origin.
                 due[lag:] += weight * jumps[: len(due) - lag]
-    return np.sqrt(1 + 0.5 * due)[np.arange(len(jumps))[:, None] + np.arange(1, steps + 1)]
+    return np.sqrt(1 + 0.5 * due)
 
 
 def lead(surprises: Rows) -> Rows:

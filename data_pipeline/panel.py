@@ -47,7 +47,7 @@ class Panel:
         """The table, with each gap filled by the last value before it."""
         return self.table.ffill().to_numpy(float)
 
-    @cached_property
+    @property
     def returns(self) -> Float[np.ndarray, "rows series"]:
         """Log returns of prices from row to row; NaN in the first row."""
         return np.diff(np.log(self.levels), axis=0, prepend=np.nan)
@@ -87,8 +87,10 @@ class Panel:
 
     def rows(self, start: int, stop: int) -> "Panel":
         """Rows `start` to `stop - 1`. A gap in the first of them is filled from before it."""
-        table = self.table.iloc[start:stop].copy()
-        table.iloc[0] = self.levels[start]
+        table = self.table.iloc[start:stop]
+        if table.iloc[0].isna().any():
+            table = table.copy()
+            table.iloc[0] = self.levels[start]
         return Panel(table, self.task)
 
     def select(self, series: Sequence[str]) -> "Panel":

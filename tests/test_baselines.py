@@ -116,7 +116,7 @@ def test_volatility_gives_the_mean_absolute_return_and_survives_a_flat_series():
     expected = Volatility.fit(Panel(table[:1200])).expected(Panel(table))
     assert expected.shape == (1500, 10, 4)
     assert expected[100:, :, :3].mean() == pytest.approx(0.01 * (2 / np.pi) ** 0.5, rel=0.03)
-    assert (expected > 0).all() and expected[..., 3].max() < 1e-6
+    assert (expected[..., :3] > 0).all() and not expected[..., 3].any()
 
 
 def test_arima_with_a_fixed_order_is_that_of_statsmodels():

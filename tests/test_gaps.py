@@ -40,7 +40,7 @@ def test_walks_keep_their_width_beside_gaps(baseline):
 @pytest.mark.parametrize("encoding", [Paper, Daily])
 def test_encodings_keep_their_width_through_a_gap(encoding):
     panel = with_gaps()
-    widths = encoding.fit(panel.rows(0, 1300)).widths(panel)[:, 0]
+    widths = np.array([*map(encoding.fit(panel.rows(0, 1300)).widths(panel).at, range(1500))])[:, 0]
     np.testing.assert_allclose([widths[890:920, 0].mean(), widths[1300:, 2].mean()], np.sqrt(2 / np.pi), rtol=0.15)
 
 

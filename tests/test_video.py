@@ -1,6 +1,7 @@
 """From a panel to batches of frames, and back."""
 
 import socket
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -121,7 +122,7 @@ def test_an_encoding_uses_no_later_row(name, row):
     encoding, cut = ENCODINGS[name].fit(whole.rows(0, 100)), whole.rows(0, row + 1)
     numbers = np.random.default_rng(0).normal(size=(4, 10, 3, encoding.channels))
     np.testing.assert_allclose(encoding.encode(cut), encoding.encode(whole)[: row + 1], atol=1e-12)
-    np.testing.assert_allclose(encoding.widths(cut), encoding.widths(whole)[: row + 1])
+    np.testing.assert_allclose(*([*map(encoding.widths(one).at, range(row + 1))] for one in (cut, whole)))
     np.testing.assert_allclose(encoding.decoder(cut)(row, numbers), encoding.decoder(whole)(row, numbers))
 
 
@@ -135,9 +136,24 @@ def test_daily_paths_centre_on_the_known_days():
     encoding = Daily.fit(panel)
     paths = encoding.decoder(panel)(200, np.random.default_rng(0).normal(1, 1, (8, 10, 3, 2)))
     known = np.log(panel.levels[200] / panel.levels[196])
-    _, drift = encoding._expected(panel)
-    assert np.abs(drift[200]).max() < 1e-3
-    np.testing.assert_allclose(np.log1p(paths[:, 0] / 100).mean(0), known + drift[200])
+    _, drift = encoding._after(panel)(200)
+    assert np.abs(drift).max() < 1e-3
+    np.testing.assert_allclose(np.log1p(paths[:, 0] / 100).mean(0), known + drift)
+
+
+def test_daily_takes_a_small_multiple_of_the_panels_memory_and_its_blocks_change_nothing(monkeypatch):
+    panel = Panel(random_prices(2000, 50))
+    encoding, rows = Daily.fit(panel.rows(0, 500)), [1999, 1800, 1799, 3]
+    whole = [encoding.widths(panel)[row] for row in rows]
+    monkeypatch.setattr(Daily, "BLOCK_CELLS", 5000, raising=False)
+    panel = Panel(panel.table)
+    tracemalloc.start()
+    encoding.encode(panel)
+    blocks = [encoding.widths(panel)[row] for row in rows]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 * panel.levels.nbytes
+    np.testing.assert_allclose(blocks, whole, rtol=1e-12)
 
 
 def test_the_seasonal_encoding_decodes_what_it_encoded():

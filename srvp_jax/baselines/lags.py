@@ -76,6 +76,7 @@ class Ridge(EachSeries):
     def fit_one(self, history: Panel) -> Predict:
         from sklearn.linear_model import RidgeCV
 
+        require(not history.task.prices or np.ptp(history.levels), "Its returns never vary.")
         return fit_on_lags(history, lambda x, y: RidgeCV(np.logspace(-1, 4, 6), gcv_mode="svd").fit(x, y).predict)
 
 

@@ -12,10 +12,13 @@ from threadpoolctl import threadpool_limits
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
-from data_pipeline.volatility import WARM_UP, Volatility, unknown_days
+from data_pipeline.volatility import WARM_UP, Volatility, off_peg, thinned, unknown_days
 from srvp_jax.baselines.base import Baseline, Fitted, Values, attempt, spread
 from srvp_jax.forecasting.draws import uniform_draws
 from srvp_jax.forecasting.forecast import DECILES, Forecast, Forecaster
+
+MEAN_SIZE = np.sqrt(2 / np.pi)
+"""The mean absolute value of a standard normal."""
 
 
 def _walk(
@@ -36,14 +39,20 @@ def _walk(
 
 @dataclass(frozen=True)
 class RandomWalk(Baseline):
-    """Gaussian log returns with the history's mean and deviation."""
+    """Gaussian log returns with the history's mean and deviation. Off a peg, the deviation is the recent one."""
 
     targets = ("change",)
 
     def fit(self, history: Panel) -> Forecaster:
         moves = pd.DataFrame(history.moves)
-        width = np.sqrt(unknown_days(history.task).sum(axis=1, keepdims=True)) * moves.std(ddof=0).to_numpy()
-        return Fitted(lambda panel, origins: _walk(panel, origins, moves.mean().to_numpy(), width))
+        drift, deviation = moves.mean().to_numpy(), moves.std(ddof=0).to_numpy()
+        days = unknown_days(history.task).sum(axis=1, keepdims=True)
+
+        def predict(panel: Panel, origins: Origins) -> Forecast:
+            recent = off_peg(panel.moves, MEAN_SIZE * deviation)[origins, None] / MEAN_SIZE
+            return _walk(panel, origins, drift, np.sqrt(days) * np.where(np.isnan(recent), deviation, recent))
+
+        return Fitted(predict)
 
 
 @dataclass(frozen=True)
@@ -61,12 +70,14 @@ class Har(Baseline):
         drift = pd.DataFrame(history.moves).mean().to_numpy()
 
         def width(panel: Panel, origins: Origins) -> Values:
-            return np.sqrt(days @ volatility.expected(panel)[origins] ** 2)
+            return np.sqrt(days @ volatility.expected(panel, origins) ** 2)
 
-        past = origins_of(WARM_UP, len(history), history.task)
-        errors = days @ (history.returns[history.targets(past)] - drift) / width(history, past)
+        past = thinned(origins_of(WARM_UP, len(history), history.task), len(drift))
+        expected = width(history, past)
+        errors = days @ (history.returns[history.targets(past)] - drift) / np.where(expected > 0, expected, np.inf)
         observed = history.table.notna().to_numpy()
-        pooled = errors.swapaxes(1, 2)[observed[past] & observed[past + len(days)] & errors.any(axis=(0, 1))]
+        known = observed[past] & observed[past + len(days)] & (expected[:, 0] > 0)
+        pooled = errors.swapaxes(1, 2)[known & errors.any(axis=(0, 1))]
         return Fitted(
             lambda panel, origins: _walk(panel, origins, self.drift_share * drift, width(panel, origins), pooled)
         )
