@@ -64,6 +64,7 @@ def test_the_demo_resumes_and_writes_an_evaluation_folder(smoke_run, tmp_path, m
     assert set(pd.read_csv(tmp_path / "scores.csv")["method"]) == methods
     assert set(pd.read_parquet(tmp_path / "forecasts.parquet")["method"]) == methods
     assert 'id="video"' in (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "Direction:" in capsys.readouterr().out
+    for text in capsys.readouterr().out, (tmp_path / "report.html").read_text(encoding="utf-8"):
+        assert text.index("quick loses to the best baseline, garch") < text.index("Direction:")
     with pytest.raises(srvp.UserError, match="must be a folder"):
         demo.main(["--out", str(tmp_path / "scores.csv")])

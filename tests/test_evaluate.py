@@ -76,6 +76,13 @@ def test_runs_with_one_name_or_a_baselines_are_told_apart():
     assert evaluate(runs, baselines="up").methods == ["x/seed0", "y/seed0", "y/up", "other", "up"]
 
 
+def test_a_run_whose_forecasts_are_not_finite_is_an_error():
+    run = FakeRun(Path("a"))
+    run.forecast = lambda panel, origins: Forecast(np.tile([1, np.inf, 1], (len(origins), 10, 1)))
+    with pytest.raises(UserError, match="a's forecasts of B are not finite"):
+        evaluate(run, baselines="up")
+
+
 def test_runs_start_after_the_one_that_saw_most():
     runs = [FakeRun(Path("a")), FakeRun(Path("b"), PRICES, seen=340)]
     assert span(evaluate(runs, baselines="none")) == [DAY[340], DAY[399]]

@@ -93,6 +93,23 @@ def test_names_stay_text_and_small_prices_keep_their_digits():
     assert f"{whole.levels[50, 0]:.6f}" in outlook_text(outlook, levels=True)
 
 
+def test_the_printed_table_sets_apart_what_has_already_happened():
+    table = random_prices(50, 1).assign(A=[100.0] * 46 + [104] * 4)
+    noise = np.linspace(-1, 1, 20)[:, None, None]
+    outlook = Outlook("run", Panel(table), noise + np.repeat([4, 0], [4, 6])[:, None])
+    rows = [line.split() for line in outlook_text(outlook, levels=False).splitlines()[3:13]]
+    assert outlook.table()["p_up"][0] == 1
+    assert [row[-1] for row in rows] == ["-"] * 4 + ["0.50"] * 6
+    assert rows[0][3:5] == [str(table.index[-5].date()), "4.00"] and rows[4][2:4] == [str(table.index[-1].date()), "-"]
+
+
+def test_a_forecast_says_how_old_its_weights_are(smoke_run, early, tmp_path, capsys):
+    run_command(smoke_run, early, tmp_path)
+    text = "30 days old: they were fitted and chosen on rows up to 2018-12-31, and not on the 20 rows since"
+    assert text in capsys.readouterr().out
+    assert forecast(smoke_run, early).attrs == {"fitted_until": "2018-12-31"}
+
+
 def test_refusals(smoke_run, early, tmp_path):
     with pytest.raises(UserError, match="needs the series MSFT"):
         run_command(smoke_run, early.drop(columns="MSFT"), tmp_path)

@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,13 +91,17 @@ def test_the_origins_average_to_the_score_whatever_is_missing(seed, missing, dec
 
 
 def test_diebold_mariano_by_hand():
-    difference = np.random.default_rng(0).normal(-0.1, 1, 200)
-    centred = difference - difference.mean()
-    variance = sum((1 - abs(k) / 21) * centred[abs(k) :] @ centred[: 200 - abs(k)] for k in range(-20, 21)) / 200**2
-    harvey = np.sqrt((200 + 1 - 40 + 20 * 19 / 200) / 200)
-    assert p_lower(5 + difference, np.full(200, 5), 20) == pytest.approx(
-        stats.t.cdf(harvey * difference.mean() / variance**0.5, 199)
-    )
+    difference, rows = np.random.default_rng(0).normal(-0.1, 1, 200), np.arange(200) + 0.5
+    waves = [np.sqrt(2 / 200) * np.cos(np.pi * j * rows / 200) @ difference for j in range(1, 11)]
+    error = np.sqrt(np.mean(np.square(waves)) / 200)
+    assert p_lower(5 + difference, np.full(200, 5), 20) == pytest.approx(stats.t.cdf(difference.mean() / error, 10))
+    assert interval(difference, 20) == pytest.approx(stats.t.interval(0.95, 10, difference.mean(), error))
+
+
+def test_intervals_and_tests_hold_their_level_on_a_short_span():
+    rates = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/intervals.py"))["rates"](200, (60,), seed=7)[60]
+    # Three standard errors of 200 pairs.
+    assert rates.filter(like="covered").between(0.904, 0.996).all() and rates.filter(like="rejected").max() < 0.096
 
 
 def test_holm_by_hand():
@@ -110,8 +117,48 @@ def test_pesaran_timmermann_by_hand():
 def test_intervals_allow_for_overlap():
     noise = np.random.default_rng(0).normal(size=2004)
     low, high = interval(np.convolve(noise, np.ones(5), "valid"), 20)
-    assert high - low == pytest.approx(2 * 1.96 * 5 / 2000**0.5, rel=0.15)
+    assert high - low == pytest.approx(2 * 2.0 * 5 / 2000**0.5, rel=0.2)
     assert np.isnan(interval(noise[:59], 20)).all()
+
+
+def test_the_ranking_is_by_quantile_loss_and_then_by_mase():
+    panel = Panel(random_prices())
+    truth = panel.values[panel.targets(ORIGINS)]
+    made = {
+        "signs alone": Forecast(50 * truth),
+        "points": Forecast(noisy(panel, 2.0).point),
+        "right signs": spread(5 * truth, np.ones(1)),
+        "close": noisy(panel, 1.0),
+    }
+    ranking = Evaluation(panel, ORIGINS, made).ranking()
+    assert list(ranking.index) == ["close", "right signs", "points", "signs alone"]
+    assert ranking["sign_10"].iloc[0] < 1 == ranking["sign_10"].iloc[1]
+
+
+def test_the_verdict_first_says_how_the_users_methods_did_against_the_best_baseline():
+    panel = Panel(random_prices())
+    noises = {"good": 1, "same": 2, "poor": 2.5, "random_walk": 3, "har": 2}
+    made = {name: noisy(panel, float(noise), seed) for seed, (name, noise) in enumerate(noises.items())}
+    made |= {"points": Forecast(made["good"].point), "persistence": Forecast(made["random_walk"].point)}
+    evaluation = Evaluation(panel, ORIGINS, made)
+    direction, _ = evaluation.verdicts
+    assert [line.split(" (")[0] for line in str(direction).splitlines()[:4]] == [
+        "good beats the best baseline, har, on quantile loss",
+        "same cannot be told apart from the best baseline, har, on quantile loss",
+        "poor loses to the best baseline, har, on quantile loss",
+        "points beats the best baseline, har, on MASE",
+    ]
+    assert evaluation.headline.tests.loc["good", "relative"] == pytest.approx(-0.5, abs=0.03)
+
+    def sentence(origins=ORIGINS, **made):
+        return str(Evaluation(panel, origins, made).headline)
+
+    exact = Forecast(panel.values[panel.targets(ORIGINS)])
+    assert "loses to the best baseline, sma, on MASE" in sentence(mine=made["good"], har=made["har"], sma=exact)
+    assert "cannot be told apart" in sentence(mine=made["har"], har=made["har"])
+    assert "no baseline was run" in sentence(mine=exact) and not sentence(har=exact)
+    good, poor = (Forecast(made[name].point[:20]) for name in ("good", "poor"))
+    assert "20 origins are too few" in sentence(ORIGINS[:20], mine=good, sma=poor)
 
 
 def test_ranking_and_comparisons_of_groups():

@@ -79,13 +79,11 @@ class Claims:
     def _test(self, rival: str, score: str) -> tuple:
         ours, theirs = self._members(FULL), self._members(rival)
         test = self.evaluation.compare(ours, theirs, score)
-        p_worse = self.evaluation.compare(theirs, ours, score).p_better
-        p = np.clip(2 * np.minimum(test.p_better, p_worse), 0, 1)
         ahead = (test.difference > 0) == higher_is_better(score)
         by_seed = self.evaluation.scores("series")[score].unstack(sort=False).loc[ours + theirs].dropna(axis=1)
         one, other = (by_seed.loc[names].mean(axis=1) for names in (ours, theirs))
         overlap = one.min() <= other.max() and other.min() <= one.max()
-        return CLAIMS[rival], rival, score, test.difference, test.low, test.high, test.series, ahead, overlap, p
+        return CLAIMS[rival], rival, score, test.difference, test.low, test.high, test.series, ahead, overlap, test.p
 
     @property
     def sentences(self) -> list[str]:

@@ -89,6 +89,8 @@ def evaluate(
     made |= {
         name: concatenate([_try(name, method, fold) for fold in folds], axis=0) for name, method in methods.items()
     }
+    for name in named:  # A baseline may fail on a series, but a run is what the command is for.
+        made[name].require_finite(panel.series, f"{name}'s")
     made |= run_baselines(chosen, folds)
     made = {name: _with_gaps_reported(forecast, panel) for name, forecast in made.items()}
     return Evaluation(panel, origins, made, named, tuple(lambdas), len(folds))
@@ -159,7 +161,5 @@ def _try(name: str, method: Method, fold: Fold) -> Forecast:
 
 def _with_gaps_reported(forecast: Forecast, panel: Panel) -> Forecast:
     """A number that is not finite is a failure too, or a method could better its mean by leaving out hard days."""
-    arrays = [array for array in (forecast.point, forecast.p_up, forecast.quantiles) if array is not None]
-    whole = np.all([np.isfinite(array).all(axis=(0, 1, *range(3, array.ndim))) for array in arrays], axis=0)
-    gaps = {name: "Its forecasts are not all finite." for name, ok in zip(panel.series, whole, strict=True) if not ok}
+    gaps = dict.fromkeys(forecast.broken(panel.series), "Its forecasts are not all finite.")
     return dataclasses.replace(forecast, failures=gaps | dict(forecast.failures))

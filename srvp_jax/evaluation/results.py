@@ -1,7 +1,7 @@
 """The forecasts of several methods over one span, and all that can be said about them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 from jaxtyping import Bool, Float
 
 from data_pipeline.cache import replacing
-from data_pipeline.errors import require
+from data_pipeline.errors import UserError, require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.spreadsheet import write_csv
+from srvp_jax.evaluation.headline import Headline, headline_of
 from srvp_jax.evaluation.scores import (
     LAMBDAS,
     ROOTED,
@@ -23,10 +24,11 @@ from srvp_jax.evaluation.scores import (
     Truth,
     higher_is_better,
     nanmean,
+    of_direction,
     score_forecast,
     score_names,
 )
-from srvp_jax.evaluation.significance import block_length, interval, p_lower, p_next_day
+from srvp_jax.evaluation.significance import block_length, interval, p_lower, p_next_day, size_interval
 from srvp_jax.evaluation.verdicts import QUESTIONS, Verdict, judge
 from srvp_jax.forecasting.forecast import Forecast
 
@@ -48,6 +50,8 @@ class Comparison:
     """The one-sided Diebold-Mariano p-value for the method being the better, not corrected for other comparisons."""
     series: int
     """The number of series on which both have the score."""
+    p: float
+    """The two-sided p-value, which is below 5% just where the interval leaves out zero."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,22 +140,22 @@ class Evaluation:
     def ranking(self, by: str | None = None) -> pd.DataFrame:
         """Overall scores, best first, each with a 95% interval in `_low` and `_high`, and the series that `failed`.
 
-        By default the order is that of the first sign accuracy, or of MASE for levels.
+        By default the order is that of quantile loss. Methods without a distribution follow, in the order of MASE.
         """
-        by = by or (self.score_names[0] if self.panel.task.prices else "mase")
-        self.require_score(by)
+        order = [by] if by else ["ql", "mase"]
+        self.require_score(order[0])
         columns: dict[str, object] = {}
         for score, values in self.scores().items():
-            ends = [
-                interval(self._by_origin([name], score, self.shared_series([name], score)), self.block)
-                if np.isfinite(value)
-                else (np.nan, np.nan)
-                for name, value in values.items()
-            ]
+            ends = [self._interval(name, score) if np.isfinite(x) else (np.nan, np.nan) for name, x in values.items()]
             low, high = np.transpose(ends) ** (0.5 if score in ROOTED else 1)
             columns |= {score: values, f"{score}_low": low, f"{score}_high": high}
         table = pd.DataFrame(columns | {"failed": [len(forecast.failures) for forecast in self.made.values()]})
-        return table.sort_values(by, ascending=not higher_is_better(by), kind="stable")
+        return table.sort_values(order, ascending=not higher_is_better(order[0]), kind="stable")
+
+    def _interval(self, method: str, score: str) -> Float[np.ndarray, " 2"]:
+        values = self._by_origin([method], score, self.shared_series([method], score))
+        ends = (interval if of_direction(score) else size_interval)(values, self.block)
+        return np.clip(ends, 0, 1 if of_direction(score) or score == "coverage" else np.inf)
 
     def compare(self, method: str | Sequence[str], rival: str | Sequence[str], score: str = "ql") -> Comparison:
         """A paired comparison. A group of methods, such as one variant's seeds, stands for the mean of its scores."""
@@ -164,15 +168,13 @@ class Evaluation:
             require(score in self._scores[name], f"{name} has no {score}.")
         shared = self.shared_series(groups[0] + groups[1], score)
         ours, theirs = (self._by_origin(group, score, shared) for group in groups)
-        if score == "coverage":  # Neither more nor less of it is better.
-            p_better = np.nan
-        else:
-            p_better = (
-                p_lower(theirs, ours, self.block) if higher_is_better(score) else p_lower(ours, theirs, self.block)
-            )
+        p_less, p_more = p_lower(ours, theirs, self.block), p_lower(theirs, ours, self.block)
+        # Neither more nor less coverage is better.
+        p_better = np.nan if score == "coverage" else p_more if higher_is_better(score) else p_less
+        p = float(np.minimum(2 * min(p_less, p_more), 1))
         difference = float((ours - theirs).mean())
         relative = difference / float(theirs.mean()) if theirs.mean() else np.nan
-        return Comparison(difference, *interval(ours - theirs, self.block), relative, p_better, int(shared.sum()))
+        return Comparison(difference, *interval(ours - theirs, self.block), relative, p_better, int(shared.sum()), p)
 
     def require_score(self, score: str) -> None:
         require(score in self.score_names, f"There is no score {score!r}. There are: {', '.join(self.score_names)}.")
@@ -181,9 +183,15 @@ class Evaluation:
         return np.mean([nanmean(self._scores[name][score].by_origin[:, series], axis=1) for name in methods], axis=0)
 
     @cached_property
+    def headline(self) -> Headline:
+        """Whether each run, and each method of the user's, beats the best baseline. `str` gives the sentences."""
+        return headline_of(self)
+
+    @cached_property
     def verdicts(self) -> list[Verdict]:
-        """On direction (or, for levels, accuracy) and on the distribution. `str` gives the sentence."""
-        return [judge(self, *question) for question in QUESTIONS[self.panel.task.target]]
+        """On direction (or, for levels, accuracy) and on the distribution. The first's `str` opens with `headline`."""
+        first, second = (judge(self, *question) for question in QUESTIONS[self.panel.task.target])
+        return [replace(first, preface=str(self.headline)), second]
 
     def next_day_tests(self) -> pd.Series:
         """Pesaran-Timmermann p-values of next-day direction, by method and series, not corrected for their number."""
@@ -207,10 +215,12 @@ class Evaluation:
         table = pd.concat([part.reset_index() for part in parts]).astype({"step": "Int64"})
 
         # One method at a time: the whole table of a large panel would take gigabytes.
-        tables = (pa.Table.from_pandas(self.forecasts_of(name), preserve_index=False) for name in self.made)
+        frames = filter(len, map(self.forecasts_of, self.made))
+        tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+        if (part := next(tables, None)) is None:
+            raise UserError(f"Every method failed on every series. The first cause: {self.failures['cause'][0]}")
         with replacing(folder / "scores.csv") as scores, replacing(folder / "forecasts.parquet") as scratch:
             write_csv(table[["method", "series", "step", *by_series.columns]], scores, index=False)
-            part = next(tables)
             labels = ["method", "series", "origin", "step", "date"]
             with pq.ParquetWriter(scratch, part.schema, use_dictionary=labels) as writer:
                 writer.write_table(part)

@@ -27,6 +27,11 @@ def higher_is_better(score: str) -> bool:
     return score.startswith("sign_") or score == "next_day"
 
 
+def of_direction(score: str) -> bool:
+    """The other scores follow the size of the moves."""
+    return higher_is_better(score) or score == "brier"
+
+
 def nanmean(values: np.ndarray, axis: int) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):  # The mean of nothing is NaN, as wanted.
         return np.nanmean(values, axis)

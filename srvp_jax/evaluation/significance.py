@@ -1,12 +1,13 @@
 """Whether a difference is more than luck, when windows overlap and series move together.
 
-Everything here takes one number for each origin, already averaged over steps and series, and keeps origins in blocks.
+Everything here takes one number for each origin, already averaged over steps and series. The variance of their mean
+comes from their slowest cosine waves: the equal-weighted cosine estimator. The waves' sizes are nearly independent and
+normal, so Student's t holds even when there are only a few of them (fixed-b critical values).
 """
-
-from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Float
+from scipy import fft, linalg, stats
 
 from data_pipeline.settings import TaskConfig
 
@@ -14,7 +15,10 @@ ByOrigin = Float[np.ndarray, " origins"]
 LEVEL = 0.05
 MIN_BLOCKS = 3
 """With fewer blocks than this, nothing is said about luck."""
-RESAMPLES = 2000
+VOLATILITY_HALF_LIFE = 25
+"""In rows: the memory that a single score of size is assumed to have. A short span cannot show it."""
+VOLATILITY_WAVES = 2
+"""Faster waves would miss the calm and stormy spells that last for months."""
 
 
 def block_length(task: TaskConfig) -> int:
@@ -22,41 +26,49 @@ def block_length(task: TaskConfig) -> int:
     return max(20, 2 * task.horizon, task.horizon + task.first_value)
 
 
-@lru_cache(maxsize=4)
-def _resamples(origins: int, block: int) -> np.ndarray:
-    """The origins that each bootstrap sample holds. They are the same for every method and score."""
-    from arch.bootstrap import CircularBlockBootstrap
+def _waves(origins: int, block: int) -> int:
+    """One for each block, but growing more slowly on a long span, so that longer memory is allowed for too."""
+    return min(origins // block, round(0.4 * origins ** (2 / 3)))
 
-    bootstrap = CircularBlockBootstrap(block, np.arange(origins), seed=0)
-    return np.array([bootstrap.update_indices() for _ in range(RESAMPLES)], np.int32)
+
+def _standard_error(values: ByOrigin, waves: int, scale: float | np.ndarray = 1) -> float:
+    return np.sqrt(np.mean(scale * fft.dct(values, norm="ortho")[1 : waves + 1] ** 2) / len(values))
 
 
 def interval(values: ByOrigin, block: int) -> tuple[float, float]:
-    """A 95% block-bootstrap interval of the mean."""
+    """A 95% interval of the mean, for values whose memory is shorter than a block, such as paired differences."""
     if len(values) < MIN_BLOCKS * block:
         return np.nan, np.nan
-    low, high = np.quantile(values[_resamples(len(values), block)].mean(axis=1), [LEVEL / 2, 1 - LEVEL / 2])
-    return float(low), float(high)
+    waves = _waves(len(values), block)
+    margin = stats.t.isf(LEVEL / 2, waves) * _standard_error(values, waves)
+    return float(values.mean() - margin), float(values.mean() + margin)
+
+
+def size_interval(losses: ByOrigin, block: int) -> tuple[float, float]:
+    """A 95% interval of the mean of losses that rise and fall with volatility, which outlasts any block.
+
+    Each wave is scaled by how much less it would vary than the mean does, under an autoregression with that memory.
+    Such a mean is skewed, so the interval is that of its logarithm.
+    """
+    if len(losses) < MIN_BLOCKS * block:
+        return np.nan, np.nan
+    cosines = fft.idct(np.eye(VOLATILITY_WAVES + 1, len(losses)), norm="ortho").T
+    correlations = 0.5 ** (np.arange(len(losses)) / VOLATILITY_HALF_LIFE)
+    variances = (cosines * linalg.matmul_toeplitz(correlations, cosines)).sum(axis=0)
+    error, mean = _standard_error(losses, VOLATILITY_WAVES, variances[0] / variances[1:]), losses.mean()
+    factor = np.exp(stats.t.isf(LEVEL / 2, VOLATILITY_WAVES) * error / (mean or 1))
+    return float(mean / factor), float(mean * factor)
 
 
 def p_lower(losses: ByOrigin, reference: ByOrigin, block: int) -> float:
-    """Diebold and Mariano's one-sided p-value for `losses` being the lower, with Harvey's correction."""
-    from statsmodels.tsa.stattools import diebold_mariano_test
-
-    if len(losses) < MIN_BLOCKS * block or np.isnan(losses - reference).any():
+    """Diebold and Mariano's one-sided p-value for `losses` being the lower. It agrees with `interval`."""
+    differences, waves = losses - reference, _waves(len(losses), block)
+    if len(losses) < MIN_BLOCKS * block or np.isnan(differences).any():
         return np.nan
     if np.allclose(losses, reference, rtol=1e-9, atol=0):
         return 1.0
-    test = diebold_mariano_test(
-        np.zeros(len(losses)),
-        losses,
-        reference,
-        criterion=lambda _, loss: loss,
-        lags=block,
-        horizon=block,
-        harvey_adj=True,
-    )
-    return test.pvalue / 2 if test.statistic < 0 else 1 - test.pvalue / 2
+    with np.errstate(divide="ignore"):  # A difference that never varies is certain.
+        return float(stats.t.cdf(differences.mean() / _standard_error(differences, waves), waves))
 
 
 def p_as_text(p: float) -> str:

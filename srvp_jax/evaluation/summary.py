@@ -23,13 +23,13 @@ def ranked_table(evaluation: Evaluation) -> pd.DataFrame:
     """The headline scores, best method first, with 95% intervals on the two that matter most."""
     ranking = evaluation.ranking()
     if evaluation.panel.task.prices:
-        shown = [*map(sign_score, evaluation.lambdas), "next_day", "brier", "ql", "coverage"]
+        shown = ["ql", *map(sign_score, evaluation.lambdas), "next_day", "brier", "mase", "coverage"]
     else:
-        shown = ["mase", "mae", "rmse", "ql", "coverage"]
+        shown = ["ql", "mase", "mae", "rmse", "coverage"]
     columns = {}
     for score in shown:
         cells = ranking[score].map(as_text)
-        if score in (shown[0], "ql"):
+        if score in shown[:2]:
             low, high = (ranking[f"{score}_{end}"].map(as_text) for end in ("low", "high"))
             cells = cells.where(low == "", cells + " [" + low + ", " + high + "]")
         columns[title_of(score)] = cells

@@ -29,13 +29,15 @@ class Verdict:
     sentence: str
     tests: pd.DataFrame
     """For each method tested: its `Comparison` with the reference, `p_holm`, and whether it `wins`."""
+    preface: str = ""
+    """What must be read before it."""
 
     @property
     def winners(self) -> list[str]:
         return list(self.tests.index[self.tests["wins"]])
 
     def __str__(self) -> str:
-        return f"{self.topic}: {self.sentence}"
+        return f"{self.preface}\n{self.topic}: {self.sentence}".lstrip("\n")
 
 
 def judge(evaluation: "Evaluation", topic: str, score: str, reference: str) -> Verdict:

@@ -1,14 +1,16 @@
 """What every method returns, and the protocol that every method meets."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
+from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
+from data_pipeline.wording import listed
 
 DECILES = np.arange(1, 10) / 10
 QUANTILE_COLUMNS = [f"q{level}" for level in range(10, 100, 10)]
@@ -40,8 +42,29 @@ class Forecast:
         quantiles = np.moveaxis(quantiles, 1, -1)
         return cls(quantiles[..., len(DECILES) // 2], p_up, quantiles)
 
+    def finite(self) -> Bool[np.ndarray, "origins steps series"]:
+        parts = [np.isfinite(part) for part in (self.point, self.p_up) if part is not None]
+        return np.all(parts, axis=0) & (self.quantiles is None or np.isfinite(self.quantiles).all(axis=-1))
+
+    def broken(self, series: Sequence[str]) -> list[str]:
+        """The series with a number that is not finite, and no cause in `failures`."""
+        whole = self.finite().all(axis=(0, 1))
+        return [name for name, ok in zip(series, whole, strict=True) if not ok and name not in self.failures]
+
+    def require_finite(self, series: Sequence[str], whose: str = "The") -> None:
+        broken = self.broken(series)
+        require(
+            not broken,
+            f"{whose} forecasts of {listed(broken)} are not finite. Look for a wild value in the data; "
+            "if there is none, train again.",
+        )
+
     def to_frame(self, panel: Panel, origins: Origins) -> pd.DataFrame:
-        """A row for each value: series, origin, step, date, actual, point, p_up, q10 to q90."""
+        """A row for each value: series, origin, step, date, actual, point, p_up, q10 to q90.
+
+        Every table of forecasts is made here, and holds only finite ones: what a method failed on has no row.
+        """
+        self.require_finite(panel.series)
         origin, step, series = np.indices(self.point.shape).reshape(3, -1)
         row = panel.targets(origins)[origin, step]
         columns = {
@@ -55,7 +78,7 @@ class Forecast:
         }
         for decile, name in enumerate(QUANTILE_COLUMNS):
             columns[name] = np.nan if self.quantiles is None else self.quantiles[..., decile].ravel()
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns)[self.finite().ravel()].reset_index(drop=True)
 
 
 class Forecaster(Protocol):

@@ -43,6 +43,8 @@ class Outlook:
     panel: Panel
     """What is known. Its last row is the origin."""
     samples: Samples
+    fitted_until: pd.Timestamp | None = None
+    """The last row that the weights were fitted or selected on."""
 
     @classmethod
     def of(cls, run: "Run", data: pd.DataFrame | DataConfig | None = None) -> Self:
@@ -55,7 +57,7 @@ class Outlook:
         if stale := list(panel.table.columns[panel.table.iloc[-1].isna()]):
             log.warning(f"The last row has no value of {listed(stale)}, so the forecast starts from an earlier one.")
         (samples,) = run.forecaster.samples(panel, np.array([len(panel) - 1]))
-        return cls(run.name, panel, move_together(samples, panel))
+        return cls(run.name, panel, move_together(samples, panel), run.history.dates[-1])
 
     @cached_property
     def dates(self) -> pd.DatetimeIndex:
@@ -80,9 +82,12 @@ class Outlook:
         return dataclasses.replace(Forecast.from_samples([prices]), p_up=rises[None])
 
     def table(self, levels: bool = False) -> pd.DataFrame:
-        extended = Panel(self.panel.table.reindex(self.panel.dates.append(self.dates)), self.panel.task)
-        frame = self.summary(levels).to_frame(extended, np.array([len(self.panel) - 1]))
-        return frame.assign(method=self.method)[["method", *frame.columns.drop("actual")]]
+        last = self.panel.rows(len(self.panel) - 1, len(self.panel))
+        extended = Panel(last.table.reindex(last.dates.append(self.dates)), last.task)
+        frame = self.summary(levels).to_frame(extended, np.array([0]))
+        frame = frame.assign(method=self.method)[["method", *frame.columns.drop("actual")]]
+        frame.attrs["fitted_until"] = self.fitted_until and moment(self.fitted_until)
+        return frame
 
     def paths(self, levels: bool = False) -> pd.DataFrame:
         samples = self.levels if levels else self.samples
