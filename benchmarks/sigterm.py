@@ -55,6 +55,7 @@ def main(series: int = MAX_SERIES, rows: int = MAX_CELLS // MAX_SERIES) -> None:
         write_prices(Path(scratch), series, rows)
         run, large = RunFolder(Path(scratch, "run")), RunFolder(Path(scratch, "large"))
         quick = "--config quick --train.steps 400 --train.log_every 10 --data"
+        slow = "--config full --data sample --train.batch_size 32 --train.decoded_frames 15 --train.log_every 1"
         stages = [
             *((f"reading, {after} s in", run, f"{quick} prices.csv", lambda: True, after) for after in (5, 15, 30)),
             ("preparing", run, f"{quick} prices.parquet", run.exists, 5),
@@ -68,7 +69,7 @@ def main(series: int = MAX_SERIES, rows: int = MAX_CELLS // MAX_SERIES) -> None:
                 lambda: not run.description().config.forecast.calibrate,
                 20,
             ),
-            ("in a step of full.py", large, "--config full --data sample --train.log_every 1", large.metrics, 1),
+            ("in a step of full.py", large, slow, large.metrics, 1),
         ]
         longest = max(stop(*stage) for stage in stages)
     print(f"On {rows:,} rows of {series:,} series, the longest wait was {longest:.1f} s.")

@@ -88,11 +88,13 @@ def test_without_tensorflow_the_default_loader_names_the_other_which_works(tmp_p
 def test_sigterm_saves_first(tmp_path):
     args = ["--config", "smoke", "--workdir", tmp_path, "--data.loader", "memory"]
     args += ["--train.steps", "100000", "--train.checkpoint_every", "100000"]
-    process, folder = subprocess.Popen([sys.executable, ROOT / "train.py", *args]), RunFolder(tmp_path)
+    process = subprocess.Popen([sys.executable, ROOT / "train.py", *args], stderr=subprocess.PIPE, text=True)
+    folder = RunFolder(tmp_path)
     while not folder.metrics() and process.poll() is None:
         time.sleep(0.05)
     os.kill(process.pid, signal.SIGTERM)
-    assert process.wait(60) == 128 + signal.SIGTERM
+    assert process.communicate(timeout=60)[1].endswith("The same command resumes.\n")
+    assert process.returncode == 128 + signal.SIGTERM
     assert folder.steps()[0] >= folder.metrics()[-1]["step"]
 
 

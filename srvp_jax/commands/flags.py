@@ -52,7 +52,8 @@ def parse_with_config(
     given, folder = load_config(name), known.folder or root / Path(name).stem
 
     def over(config: Config) -> C:
-        return parse(schema, command, rest, default=schema(**vars(config), **{flag: folder}))
+        defaults: dict[str, Any] = vars(config) | {flag: folder}
+        return parse(schema, command, rest, default=schema(**defaults))
 
     if {"-h", "--help"} & set(rest):
         over(given)  # Exits, before anything heavy is imported.

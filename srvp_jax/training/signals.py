@@ -46,13 +46,13 @@ def exit_on_signals() -> Iterator[None]:
             os._exit(128 + number)
 
     def listen() -> None:
-        with listening:
+        with listening:  # Open to the end, since every later signal is written to it too.
             while not heard and (number := listening.recv(1)):
                 heard.extend({signal.SIGINT, signal.SIGTERM} & set(number))
-        while heard:
-            time.sleep(GRACE)
-            if signal.getsignal(signal.SIGTERM) is _unwind:  # Not under `stop_requests`.
-                leave()
+            while heard:
+                time.sleep(GRACE)
+                if signal.getsignal(signal.SIGTERM) is _unwind:  # Not under `stop_requests`.
+                    leave()
 
     atexit.register(leave)  # It runs after the libraries' own, and before XLA would wait for its last call.
     signal.signal(signal.SIGTERM, _unwind)
