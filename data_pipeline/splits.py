@@ -23,7 +23,8 @@ def first_test_row(dates: pd.DatetimeIndex, config: DataConfig) -> int:
 
 def load_for_training(config: DataConfig, task: TaskConfig, data: pd.DataFrame | None = None) -> tuple[Panel, int]:
     """The panel of `data`, or else of the config's source, and the number of its rows before the test span."""
-    panel = Panel(without_skips(load_table(config) if data is None else as_table(data, config), task), task)
+    table = load_table(config, task) if data is None else as_table(data, config, task)
+    panel = Panel(without_skips(table, task), task)
     rows = first_test_row(panel.dates, config)
     require(rows > 0, f"Too few rows: the data have {len(panel)}, and the test span takes them all.")
     split_history(panel.rows(0, rows), config.validation_share)  # Refuses a short history before any other work.

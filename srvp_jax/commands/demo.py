@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from srvp_jax.commands.flags import parse
-from srvp_jax.commands.output import require_folder, show_and_save
+from srvp_jax.commands.output import EVALUATION, require_folder, show_and_save
 from srvp_jax.commands.process import tune_process
 from srvp_jax.config import load_config
 
@@ -19,7 +19,7 @@ def run(out: Path = Path("demo")) -> None:
     Args:
         out: The folder for the run, report.html, scores.csv and forecasts.parquet.
     """
-    require_folder(out)
+    require_folder(out, EVALUATION)
     tune_process()
 
     from srvp_jax.evaluation.evaluate import evaluate

@@ -71,7 +71,7 @@ def evaluate(
     require(named or chosen or methods, "There is nothing to score: give a run or a baseline.")
 
     config = DataConfig(str(data)) if isinstance(data, str | Path) else data
-    table = without_skips(_load(config, named), task)
+    table = without_skips(_load(config, named, task), task)
     first, stop = _span(table.index, start, end)
     panel = Panel(table.iloc[:stop], task)  # Later rows have no say, not even a price that would be refused.
     origins = _origins(panel, named, config if isinstance(config, DataConfig) else DataConfig(), first)
@@ -104,13 +104,13 @@ def _open(run: "str | Path | Run") -> "Run":
     return Run(Path(run))
 
 
-def _load(data: DataConfig | pd.DataFrame | None, runs: Mapping[str, "Run"]) -> pd.DataFrame:
+def _load(data: DataConfig | pd.DataFrame | None, runs: Mapping[str, "Run"], task: TaskConfig) -> pd.DataFrame:
     if data is None:
         require(runs, "Give a run, or --data to score baselines alone.")
         return stored_table(runs)[list(next(iter(runs.values())).panel.series)]
     if runs:
         return table_for(next(iter(runs.values())), data)
-    return load_table(data) if isinstance(data, DataConfig) else as_table(data)
+    return load_table(data, task) if isinstance(data, DataConfig) else as_table(data, task=task)
 
 
 def _span(dates: pd.DatetimeIndex, start: Date | None, end: Date | None) -> tuple[int | None, int]:
