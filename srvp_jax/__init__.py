@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from data_pipeline.errors import UserError
+    from srvp_jax.commands.process import speed_up
     from srvp_jax.config import Config, load_config
     from srvp_jax.evaluation.compare import compare
     from srvp_jax.evaluation.evaluate import evaluate
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "data_pipeline.errors": ["UserError"],
+    "srvp_jax.commands.process": ["speed_up"],
     "srvp_jax.config": ["Config", "load_config"],
     "srvp_jax.evaluation.compare": ["compare"],
     "srvp_jax.evaluation.evaluate": ["evaluate"],

@@ -17,7 +17,7 @@ jax.config.update("jax_enable_x64", True)
 if form == "hosts":
     join_hosts()
 config = load_config("smoke")
-model = SRVP(config.model, (6, 6, 1), 5, nnx.Rngs(0))
+model = SRVP(config.model, (6, 6, 1), config.task, nnx.Rngs(0))
 state = jax.tree.map(lambda leaf: leaf.astype(float) if leaf.ndim else leaf, initial_state(model))
 rng = np.random.default_rng(0)
 batch = Batch(rng.integers(0, 256, (8, 16, 6, 6, 1), np.uint8), rng.random((8, 6, 6, 1)) < 0.9)

@@ -10,6 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from srvp_jax.model import plain, winograd
+from srvp_jax.model.platform import compiler_options
 
 
 def by_definition(x, scale, shift, kernel, weights, resample):
@@ -32,6 +33,8 @@ def by_definition(x, scale, shift, kernel, weights, resample):
 )
 @example(frames=90, sides=(16, 24), channels=(4, 5), resample=None)  # several groups, each in several bands
 @example(frames=90, sides=(8, 13), channels=(5, 1), resample="up")
+@example(frames=240, sides=(8, 8), channels=(4, 4), resample="up")
+@example(frames=640, sides=(4, 4), channels=(4, 4), resample=None)  # several groups in each band
 @example(frames=3, sides=(3, 5), channels=(6, 2), resample=None)
 @example(frames=3, sides=(3, 5), channels=(2, 6), resample="pool")
 def test_values_and_gradients(module, frames, sides, channels, resample):
@@ -41,7 +44,9 @@ def test_values_and_gradients(module, frames, sides, channels, resample):
     inputs, weights = [rng.normal(size=shape) for shape in shapes], rng.random(frames)
 
     def ours(x, scale, shift, kernel, weights, resample):
-        y, moments = module.convolve(plain.Features(module.pack(x), scale, shift), kernel, weights, resample)
+        features = plain.Features(module.pack(x), scale, shift)
+        features = plain.max_pool(features, module.AXES) if resample == "pool" else features
+        y, moments = module.convolve(features, kernel, weights[:, None, None], resample == "up")
         return module.unpack(y, frames), moments
 
     def results(function):
@@ -65,7 +70,8 @@ def test_bfloat16_stays_near_the_definition(module, errors, outputs, resample):
     x, weights = x.astype(jnp.bfloat16), np.full(20, 1 / 20, np.float32)
 
     def ours(x, *others):
-        y, moments = module.convolve(plain.Features(module.pack(x), *others[:2]), others[2], weights, resample)
+        features = plain.Features(module.pack(x), *others[:2])
+        y, moments = module.convolve(features, others[2], weights[:, None, None], resample == "up")
         assert moments.dtype == jnp.float32 and (y.dtype == jnp.bfloat16 or outputs == 1)
         return module.unpack(y, 20).astype(np.float32)
 
@@ -86,8 +92,24 @@ def test_only_a_reversed_kernel_meets_a_dilated_input():
     """The one form that XLA's GPU backend runs without multiplying the zeros in between."""
 
     def loss(x, kernel):
-        return plain.convolve(plain.Features(x, jnp.ones(3), jnp.ones(3)), kernel, jnp.ones(2), "up")[1].sum()
+        return plain.convolve(plain.Features(x, jnp.ones(3), jnp.ones(3)), kernel, jnp.ones((2, 1, 1)), True)[1].sum()
 
     program = jax.jit(jax.grad(loss, (0, 1))).lower(jnp.ones((2, 4, 4, 3)), jnp.ones((3, 3, 3, 5))).as_text()
     kernels = re.findall(r"convolution\(\S+, (%\w+)\).*lhs_dilate = \[2, 2\]", program)
     assert len(kernels) == 1 and f"{kernels[0]} = stablehlo.reverse" in program
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_our_compiler_options_avoid_jaxlibs_wrong_sums(half):
+    """With its default options, jaxlib 0.10.2 gives 1,071,645,696 for the last."""
+    x, matrix = jnp.arange(32769.0)[:, None] * jnp.eye(3)[0], jnp.eye(3)
+    squares = jax.jit(jax.vmap(lambda row: ((matrix @ row) ** 2).sum()), compiler_options=compiler_options(half))
+    np.testing.assert_allclose(squares(x), np.arange(32769.0) ** 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_our_compiler_options_keep_optimisation_barriers(half):
+    """Without them, Winograd's transforms are six times slower."""
+    both = jax.jit(lambda x: jnp.sin(jax.lax.optimization_barrier(jnp.cos(x))), compiler_options=compiler_options(half))
+    computations = both.lower(jnp.ones(100)).compile().as_text().split("\n\n")
+    assert not any(" sine(" in text and " cosine(" in text for text in computations)

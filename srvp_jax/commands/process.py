@@ -93,3 +93,11 @@ def tune_process() -> None:
     if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder)) == str(folder):  # The user's own is left alone.
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(MOST_BYTES))
         _drop_broken_programs(folder)
+
+
+def speed_up(config: Config) -> None:
+    """Set the process up as the commands do, for a model of this size. Call it before JAX is imported."""
+    if "jax" in sys.modules:
+        log.warning("JAX was imported before speed_up, so it keeps its own devices and cache. Call speed_up first.")
+    tune_process()
+    split_cpu(config)

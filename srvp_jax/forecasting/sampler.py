@@ -1,7 +1,7 @@
 """Sampled futures of a video, made in calls of one fixed shape, so memory does not grow with samples or origins."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import islice
 
@@ -17,13 +17,24 @@ from scipy.special import ndtri
 
 from data_pipeline.heatmap import Video
 from data_pipeline.panel import Origins
+from srvp_jax.config import Config
 from srvp_jax.forecasting.draws import uniform_draws
 from srvp_jax.forecasting.studio import Studio
 from srvp_jax.model.layers import Mode
-from srvp_jax.model.platform import compiler_options, on_cpu, takes_half
+from srvp_jax.model.platform import compiler_options, device_memory, takes_half
 
 BUNDLE = 16
 """The samples that share one encoding of their context."""
+MOST_BUNDLES = 24
+CPU_BYTES = 2**31
+"""For a call on each core. More would be no faster."""
+
+
+def bundles_per_device(config: Config) -> int:
+    """Those that fit in a quarter of an accelerator's memory: a training may hold the rest."""
+    # At its widest, the decoder holds up to four arrays of float32.
+    each = BUNDLE * config.task.horizon * config.frame_activations * 16
+    return int(np.clip((memory // 4 if (memory := device_memory()) else CPU_BYTES) // each, 1, MOST_BUNDLES))
 
 
 def _sample(
@@ -49,12 +60,12 @@ def _sample(
 
 
 @lru_cache(maxsize=8)
-def _sample_function(graph: nnx.GraphDef, mode: Mode, mesh: Mesh) -> Callable:
+def _sample_function(graph: nnx.GraphDef, mode: Mode, mesh: Mesh) -> jax.stages.Wrapped:
     """Each device takes an equal share of the bundles."""
     whole, split = PartitionSpec(), PartitionSpec(*mesh.axis_names)
     specs = whole, split, split, whole
     mapped = jax.shard_map(partial(_sample, graph, mode), mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
-    return jax.jit(mapped, compiler_options=compiler_options())
+    return jax.jit(mapped, compiler_options=compiler_options(mode.half))
 
 
 class Sampler:
@@ -65,9 +76,9 @@ class Sampler:
         self.studio, self.sample = studio, _sample_function(graph, Mode(half=takes_half(config)), mesh)
         everywhere = NamedSharding(mesh, PartitionSpec())
         self.weights, self.averaging = jax.device_put((list(weights), studio.heatmap.averaging), everywhere)
-        self.bundles = mesh.size * 3 * int(np.clip((2**16 if on_cpu() else 2**21) // config.frame_activations, 1, 8))
+        self.bundles = mesh.size * bundles_per_device(config)
 
-    def _noise(self, date: pd.Timestamp, samples: int) -> Float[np.ndarray, "bundles samples noise"]:
+    def noise(self, date: pd.Timestamp, samples: int) -> Float[np.ndarray, "bundles samples noise"]:
         config = self.studio.config
         size = config.model.state_size + (config.task.context + config.task.horizon - 1) * config.model.noise_size
         draws = uniform_draws(config.train.seed, date, samples + -samples % BUNDLE, size)
@@ -96,7 +107,7 @@ class Sampler:
         def jobs(patches: Sequence[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for origin in origins:
                 # Patches share their draws, which are the slow part here. Joint paths are paired up later.
-                noise = self._noise(dates[origin], samples)
+                noise = self.noise(dates[origin], samples)
                 yield from (
                     (video[patch, origin - context + 1 : origin + 1], part) for patch in patches for part in noise
                 )

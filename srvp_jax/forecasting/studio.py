@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+
 from data_pipeline.encodings import ENCODINGS, Encoding
 from data_pipeline.heatmap import Heatmap, Video
 from data_pipeline.layouts import Layout, make_layout
@@ -36,6 +38,13 @@ class Studio:
     @property
     def frame_shape(self) -> tuple[int, int, int]:
         return self.heatmap.height, self.heatmap.width, self.encoding.channels
+
+    @cached_property
+    def tiling(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """A label for each row of a frame, and for each column. Those that cross the same tiles share one."""
+        tiles = self.heatmap.averaging
+        rows, columns = (tuple(np.unique(tiles, axis=axis, return_inverse=True)[1].tolist()) for axis in (1, 2))
+        return rows, columns
 
     @property
     def patches_of_models(self) -> tuple[tuple[int, ...], ...]:

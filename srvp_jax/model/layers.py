@@ -60,6 +60,8 @@ class Mode(NamedTuple):
     """The name of the axis of devices over which the batch is split equally."""
     half: bool = False
     """Whether convolutions take bfloat16."""
+    recompute: bool = False
+    """Whether the gradient computes activations again, which saves memory and changes no result."""
 
 
 class BatchNorm(nnx.Module):

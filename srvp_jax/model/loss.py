@@ -74,9 +74,10 @@ def clip_loss(
     decoded = model.decode(content, _at_times(states, noise.decoded_frames), mode)
 
     scale, errors = model.config.obs_scale, decoded - frames[_at_times(clips, noise.decoded_frames)]
-    nll = 0.5 * (errors / scale) ** 2 + math.log(scale * math.sqrt(2 * math.pi))
+    nll = mask * (0.5 * (errors / scale) ** 2 + math.log(scale * math.sqrt(2 * math.pi)))
+    nll = nll.mean(2).mean(2) * math.prod(nll.shape[2:4])  # XLA would merge two sums into one that rounds more.
     terms = Loss(
-        nll=mask * nll * (len(clips) / len(decoded)),
+        nll=nll * (len(clips) / len(decoded)),
         kl_y=first_state.kl(Gaussian(jnp.zeros(()), jnp.ones(()))),
         kl_z=posterior.kl(prior),
         residual_norm=optax.safe_norm(jnp.diff(states, axis=0), 0.0, axis=-1),

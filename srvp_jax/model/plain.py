@@ -1,7 +1,7 @@
 """The convolution kernel for accelerators: XLA's own convolution, on frames laid out as usual."""
 
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,14 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-Resample = Literal["pool", "up", None]
+from srvp_jax.model.pieces import in_pieces
+
+Kernel = Float[Array, "3 3 in out"]
+Moments = Float[Array, "2 out"]
+Weights = Float[Array, "frames #height #width"]
+"""For batch norm: each frame's share of the batch, times the weight of each pixel in its frame's mean."""
+AXES = 1, 2, 3
+"""Those of the rows, the columns and the channels in this kernel's layout."""
 
 
 class Features(NamedTuple):
@@ -38,11 +45,11 @@ def activate(features: Features) -> Array:
     return jax.nn.leaky_relu(x, features.slope).astype(features.raw.dtype)
 
 
-def max_pool(features: Features, axes: tuple[int, int] = (1, 2), channel_axis: int = 3) -> Features:
+def max_pool(features: Features, axes: tuple[int, int, int]) -> Features:
     """2x2 maxima. What the features await is monotone, so it can wait until they are a quarter of the size."""
     sign = jnp.where(features.scale < 0, -1, 1).astype(features.raw.dtype)
-    sign = sign.reshape(-1, *[1] * (features.raw.ndim - 1 - channel_axis))
-    return features._replace(raw=sign * _maxima(axes, sign * features.raw))
+    sign = sign.reshape(-1, *[1] * (features.raw.ndim - 1 - axes[2]))
+    return features._replace(raw=sign * _maxima(axes[:2], sign * features.raw))
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -70,20 +77,18 @@ def _to_corners(axes: tuple[int, int], corners: Array, d_best: Array) -> tuple[A
 _maxima.defvjp(_maxima_and_corners, _to_corners)
 
 
-def moments(
-    raw: Float[Array, "frames *pixels channels"], weights: Float[Array, " frames"]
-) -> Float[Array, "2 channels"]:
-    """The mean and the mean square over each frame, summed over frames with these weights."""
-    x = raw.astype(weights.dtype).reshape(len(raw), -1, raw.shape[-1])
-    return (jnp.stack([x.mean(1), (x * x).mean(1)]) * weights[:, None]).sum(1)
+def moments(raw: Float[Array, "*places channels"], weights: Float[Array, "*#places"]) -> Float[Array, "2 channels"]:
+    """The weighted mean and mean square over each frame, summed over the frames."""
+    x = raw.astype(weights.dtype)
+    # An axis at a time: over several, XLA adds thousands of terms in a row, which rounds a hundred times as much.
+    powers = [(weights[..., None] * power).reshape(len(x), -1, x.shape[-1]) for power in (x, x * x)]
+    return jnp.stack([power.mean(1).sum(0) for power in powers])
 
 
-def convolve(
-    features: Features, kernel: Float[Array, "3 3 in out"], weights: Float[Array, " frames"], resample: Resample
-) -> tuple[Array, Float[Array, "2 out"]]:
-    """Activate, resample, and convolve with same padding. Returns the raw output and its `moments`."""
-    x = activate(max_pool(features) if resample == "pool" else features)
-    if resample == "up":
+def convolve(features: Features, kernel: Kernel, weights: Weights, up: bool) -> tuple[Array, Moments]:
+    """Activate, upsample if asked, and convolve with same padding. Returns the raw output and its `moments`."""
+    x = activate(features)
+    if up:
         # Doubling each pixel and then convolving is a transposed convolution with neighbouring taps summed:
         # each output pixel takes 2x2 products instead of 3x3.
         fold = (np.eye(4, 3) + np.eye(4, 3, -1)).astype(kernel.dtype)[::-1]
@@ -91,6 +96,15 @@ def convolve(
     else:
         raw = _convolution(x, kernel.astype(x.dtype), 1)
     return raw, moments(raw, weights)
+
+
+def convolve_in_pieces(features: Features, kernel: Kernel, weights: Weights, up: bool) -> tuple[Array, Moments]:
+    """The same for some frames at a time. The gradient computes each piece again, and so holds one's activations."""
+
+    def one_piece(raw: Array, shared: tuple[Array, Array, Kernel], weights: Weights) -> tuple[Array, Moments]:
+        return convolve(Features(raw, *shared[:2], features.slope), shared[2], weights, up)
+
+    return in_pieces(one_piece, features.raw, (features.scale, features.shift, kernel), weights)
 
 
 def _convolution(x: Array, kernel: Array, stride: int) -> Array:

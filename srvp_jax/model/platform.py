@@ -9,6 +9,8 @@ from srvp_jax.config import Config
 
 NARROWEST_HALF = 64
 """With fewer channels a CPU spends its time on Winograd's transforms, which bfloat16 does not speed up."""
+AMD_WITH_HALF = "gfx90a", "gfx94", "gfx95", "gfx11", "gfx12"
+"""Instinct from the MI200 on, and Radeon from the RX 7000 on."""
 
 
 def on_cpu() -> bool:
@@ -22,16 +24,28 @@ def takes_half(config: Config) -> bool:
     if on_cpu():
         units = sys.platform == "linux" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
         return units and min(config.model.widths) >= NARROWEST_HALF
-    return float(getattr(jax.local_devices()[0], "compute_capability", 8)) >= 8
+    # NVIDIA's is a version such as 7.5, and AMD's a name such as gfx90a. TPUs have none.
+    capability = getattr(jax.local_devices()[0], "compute_capability", "8.0")
+    return capability.startswith(AMD_WITH_HALF) if capability.startswith("gfx") else float(capability) >= 8
 
 
-def compiler_options() -> dict[str, int | bool | str]:
+def device_memory() -> int | None:
+    """The bytes that JAX may use on each accelerator. None for a CPU."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
+def compiler_options(half: bool) -> dict[str, int | bool | str]:
     """Given with each program, so that a notebook gets them as a command does."""
     if not on_cpu():
         return {}
-    return {
+    options: dict[str, int | bool | str] = {
         "xla_cpu_prefer_vector_width": 512,  # The default leaves half of a wide vector unit idle.
         "xla_cpu_enable_concurrency_optimized_scheduler": False,  # It holds a quarter more memory.
-        # jaxlib 0.10 drops optimisation barriers before it fuses, which makes Winograd's transforms six times slower.
-        "xla_disable_hlo_passes": "cse_barrier_expander",
+        # YNNPACK gets only lone products, and only for bfloat16, which needs it. Its sums can be silently wrong
+        # in jaxlib 0.10.2 (jax-ml/jax 39103), and in float32 it waits on memory where XLA's other library does not.
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT" if half else "",
     }
+    if jax.version.__version_info__ < (0, 11):
+        # It would drop optimisation barriers before it fuses, which makes Winograd's transforms six times slower.
+        options["xla_disable_hlo_passes"] = "cse_barrier_expander"
+    return options

@@ -8,13 +8,18 @@ from flax import nnx
 from jax import Array, lax
 from jaxtyping import Float
 
+from data_pipeline.settings import TaskConfig
 from srvp_jax.config import ModelConfig
 from srvp_jax.model.layers import MLP, Mode, dense, fan_in_uniform, orthogonal, zeros
 from srvp_jax.model.networks import FrameShape, MLPDecoder, MLPEncoder, VGGDecoder, VGGEncoder
+from srvp_jax.model.tiles import Tiling
 
 Encodings = Float[Array, "time *batch encoding"]
 States = Float[Array, "time *batch state"]
 State = Float[Array, "*batch state"]
+
+PAPER_STEPS = 14
+"""The residual steps in one of the paper's clips."""
 
 
 class Gaussian(NamedTuple):
@@ -43,14 +48,19 @@ class Observed(NamedTuple):
 
 
 class SRVP(nnx.Module):
-    def __init__(self, config: ModelConfig, frame: FrameShape, context: int, rngs: nnx.Rngs) -> None:
-        self.config, self.context = config, context
+    """With a `tiling`, every frame must be flat within its tiles."""
+
+    def __init__(
+        self, config: ModelConfig, frame: FrameShape, task: TaskConfig, rngs: nnx.Rngs, tiling: Tiling | None = None
+    ) -> None:
+        self.config, self.context = config, task.context
         encoding, y, z = config.encoding_size, config.state_size, config.noise_size
         narrow, wide = config.inference_width, config.dynamics_width
-        self.encoder = (VGGEncoder if config.network == "vgg" else MLPEncoder)(config, frame, rngs)
-        self.decoder = (VGGDecoder if config.network == "vgg" else MLPDecoder)(config, frame, rngs)
+        vgg = config.network == "vgg"
+        self.encoder = VGGEncoder(config, frame, rngs, tiling) if vgg else MLPEncoder(config, frame, rngs)
+        self.decoder = (VGGDecoder if vgg else MLPDecoder)(config, frame, rngs)
         self.content = nnx.List([dense(encoding, narrow, rngs), dense(narrow, narrow, rngs)])
-        self.initial = MLP([context * encoding, narrow, narrow, 2 * y], rngs)
+        self.initial = MLP([task.context * encoding, narrow, narrow, 2 * y], rngs)
         self.lstm = nnx.OptimizedLSTMCell(
             encoding,
             narrow,
@@ -62,6 +72,8 @@ class SRVP(nnx.Module):
         self.posterior = dense(narrow, 2 * z, rngs)
         self.prior = MLP([y, wide, wide, wide, 2 * z], rngs)
         self.residual = MLP([y + z, wide, wide, wide, y], rngs, orthogonal)
+        # The state grows by a factor at each step. A longer clip starts with smaller ones, or it would overflow.
+        self.residual.layers[-1].kernel[...] *= min(PAPER_STEPS / (task.context + task.horizon - 1), 1)
 
     def infer_content(self, encodings: Encodings) -> Float[Array, "*batch content"]:
         return jnp.tanh(self.content[1](jax.nn.relu(self.content[0](encodings)).sum(0)))

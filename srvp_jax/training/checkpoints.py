@@ -18,7 +18,9 @@ def new_models(studio: Studio) -> tuple[nnx.GraphDef, list[TrainState]]:
     """The structure that the studio's models share, and the first state of each."""
     config = studio.config
     rngs = nnx.Rngs(config.train.seed)
-    models = [SRVP(config.model, studio.frame_shape, config.task.context, rngs) for _ in studio.patches_of_models]
+    models = [
+        SRVP(config.model, studio.frame_shape, config.task, rngs, studio.tiling) for _ in studio.patches_of_models
+    ]
     return nnx.graphdef(models[0]), [initial_state(model) for model in models]
 
 

@@ -46,6 +46,7 @@ class Plan(NamedTuple):
     decoded: int
     """How many of them are decoded."""
     half: bool = False
+    recompute: bool = False
 
 
 class Hyper(NamedTuple):
@@ -86,7 +87,7 @@ def device_step(
     def loss(params: nnx.State) -> tuple[Array, tuple[Metrics, nnx.State]]:
         model = nnx.merge(graph, params, state.statistics, copy=True)
         noise = draw_noise(model, jax.random.wrap_key_data(jnp.asarray(hyper.key)), places, window, plan.decoded, dtype)
-        terms, _, _ = clip_loss(model, frames, clips, noise, Mode(True, AXIS, plan.half), mask)
+        terms, _, _ = clip_loss(model, frames, clips, noise, Mode(True, AXIS, plan.half, plan.recompute), mask)
         total = jnp.stack(terms).sum()
         return total, ({"loss": total, **terms._asdict()}, nnx.state(model, nnx.BatchStat))
 
@@ -100,8 +101,8 @@ def device_step(
     return TrainState(params, statistics, adam), metrics | {"gradient_norm": norm}
 
 
-def sharded(step: Callable, mesh: Mesh) -> jax.stages.Wrapped:
+def sharded(step: Callable, mesh: Mesh, half: bool = False) -> jax.stages.Wrapped:
     """`device_step` over a mesh: each device takes whole runs, and holds a copy of the state."""
     whole, split = PartitionSpec(), PartitionSpec(AXIS)
     mapped = jax.shard_map(step, mesh=mesh, in_specs=(whole, split, whole), out_specs=whole, check_vma=False)
-    return jax.jit(mapped, donate_argnums=0, compiler_options=compiler_options())
+    return jax.jit(mapped, donate_argnums=0, compiler_options=compiler_options(half))
