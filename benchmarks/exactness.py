@@ -1,0 +1,88 @@
+"""Is this JAX right at the paper's size? A step and a forecast on the CPU, against the definition in float64.
+
+python benchmarks/exactness.py [--definition exactness.npz]
+
+The definition has XLA's own convolutions, on whole frames. It is kept in the file, so that other versions of JAX
+can be checked against the same numbers.
+"""
+
+import dataclasses
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import jax
+import numpy as np
+import tyro
+
+from data_pipeline.panel import Panel
+from data_pipeline.settings import DataConfig
+from data_pipeline.sources import load_table
+from srvp_jax.config import load_config
+from srvp_jax.forecasting.sampler import Sampler
+from srvp_jax.forecasting.studio import Studio
+from srvp_jax.model import loss, networks, plain
+from srvp_jax.training import step
+from srvp_jax.training.checkpoints import new_models
+from srvp_jax.training.devices import Devices
+
+BOUNDS = {
+    "float32": {"losses": 1e-5, "statistics": 1e-4, "futures": 1e-4, "gradients": 2e-2},
+    "bfloat16": {"losses": 1e-2, "statistics": 5e-2, "futures": 5e-2, "gradients": 1.0},
+}
+"""Gradients are loose: an activation within rounding of zero takes leaky ReLU's other slope."""
+
+
+def results(studio: Studio, panel: Panel, precision: str) -> dict[str, np.ndarray]:
+    """Of the first step at batch 16, in eight runs, and of 16 futures from its batch's statistics."""
+    half, dtype = precision == "bfloat16", "float64" if precision == "float64" else "float32"
+    config = studio.config.override(train={"precision": "bfloat16" if half else "float32"})
+    studio, video, devices = dataclasses.replace(studio, config=config), studio.render(panel), Devices.for_batch(16)
+    with ExitStack() as stack:
+        if precision == "float64":
+            stack.enter_context(jax.enable_x64(True))
+            stack.enter_context(patch.object(networks, "platform_kernel", lambda: plain))
+            stack.enter_context(patch.object(Studio, "tiling", None))
+            same_noise = partial(loss.draw_noise, dtype=np.dtype("float32"))
+            stack.enter_context(patch.object(step, "draw_noise", lambda *args: same_noise(*args[:-1])))
+        graph, (state,) = new_models(studio)
+        state = jax.tree.map(lambda leaf: leaf.astype(dtype) if leaf.ndim else leaf, state)
+        batch = step.Batch(video[0, 100 * np.arange(1, 9)[:, None] + np.arange(16)], studio.heatmap.mask[[0] * 8])
+        function = step.sharded(partial(step.device_step, graph, step.Plan(15, 15, half)), devices.mesh, half)
+        hyper = step.hyper_at(config.train, 0)
+        after, metrics = jax.device_get(function(devices.replicate(state), devices.split(batch), hyper))
+        statistics = jax.tree.map(lambda new, old: (new - 0.9 * old) / 0.1, after.statistics, state.statistics)
+    with ExitStack() as stack:
+        if precision == "float64":  # The sampler takes float32, which rounds far less in XLA's own convolutions.
+            stack.enter_context(patch.object(networks, "platform_kernel", lambda: plain))
+        weights = jax.tree.map(np.float32, (state.params, statistics))
+        (futures,) = Sampler(studio, graph, [weights]).futures(video, panel.dates, np.array([104]), 16, True)
+    return {
+        "losses": np.array([metrics[name] for name in loss.Loss._fields]),
+        "statistics": np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(statistics)]),
+        "futures": futures - 127.5,
+        # After one step, Adam's mean is a tenth of the clipped gradient.
+        "gradients": np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(after.adam.mu)])
+        * metrics["gradient_norm"],
+    }
+
+
+def main(definition: Path = Path("exactness.npz")) -> None:
+    jax.config.update("jax_num_cpu_devices", 2)
+    panel = Panel(load_table(DataConfig("sample")))
+    studio = Studio.fit(load_config("full"), panel)
+    if not definition.exists():
+        np.savez(definition, allow_pickle=False, **results(studio, panel, "float64"))
+    expected, wrong = np.load(definition), []
+    for precision, bounds in BOUNDS.items():
+        for name, found in results(studio, panel, precision).items():
+            error = np.linalg.norm(found - expected[name]) / np.linalg.norm(expected[name])
+            print(f"jax {jax.__version__}, {precision}, {name}: {error:.1e}", flush=True)
+            wrong += [f"{name} in {precision}"] * (not error < bounds[name])
+    if wrong:
+        raise SystemExit(f"Beyond their bounds: {', '.join(wrong)}.")
+
+
+if __name__ == "__main__":
+    tyro.cli(main, description=__doc__)
