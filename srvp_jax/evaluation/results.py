@@ -147,7 +147,7 @@ class Evaluation:
         columns: dict[str, object] = {}
         for score, values in self.scores().items():
             ends = [self._interval(name, score) if np.isfinite(x) else (np.nan, np.nan) for name, x in values.items()]
-            low, high = np.transpose(ends) ** (0.5 if score in ROOTED else 1)
+            low, high = np.array(ends).T ** (0.5 if score in ROOTED else 1)
             columns |= {score: values, f"{score}_low": low, f"{score}_high": high}
         table = pd.DataFrame(columns | {"failed": [len(forecast.failures) for forecast in self.made.values()]})
         return table.sort_values(order, ascending=not higher_is_better(order[0]), kind="stable")

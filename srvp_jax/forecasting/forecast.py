@@ -49,7 +49,7 @@ class Forecast:
     def broken(self, series: Sequence[str]) -> list[str]:
         """The series with a number that is not finite, and no cause in `failures`."""
         whole = self.finite().all(axis=(0, 1))
-        return [name for name, ok in zip(series, whole, strict=True) if not ok and name not in self.failures]
+        return [name for name, ok in zip(series, np.ravel(whole), strict=True) if not ok and name not in self.failures]
 
     def require_finite(self, series: Sequence[str], whose: str = "The") -> None:
         broken = self.broken(series)
