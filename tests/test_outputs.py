@@ -83,7 +83,7 @@ def test_the_input_is_never_replaced_nor_joined(start):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_url_is_refused(start, command):
     for out in "gs://bucket", "s3://bucket/folder":
-        with pytest.raises(UserError, match="not a URL"):
+        with pytest.raises(UserError, match="is a URL"):
             start(command, out + "/x.csv" * (command is forecast))
     assert not os.listdir()
 

@@ -251,7 +251,7 @@ def test_test_forecasts_that_are_not_finite_are_an_error(here, monkeypatch):
     samples, spoilt = VideoForecaster.samples, np.where(TABLE.columns == "C", np.nan, 0)
     monkeypatch.setattr(VideoForecaster, "samples", lambda *args: (each + spoilt for each in samples(*args)))
     os.remove("runs/smoke/forecasts.npz")
-    with pytest.raises(UserError, match=r"not finite for C\."):
+    with pytest.raises(UserError, match=r"of C are not finite"):
         srvp(train_command, ORIGINAL)
     assert not Path("runs/smoke/forecasts.npz").exists()
 

@@ -32,7 +32,7 @@ class Flags:
     arima_order: Annotated[tuple[int, int, int] | None, tyro.conf.arg(metavar="P D Q")] = None
     """Fix the order of arima, which otherwise chooses its own."""
     lambdas: tuple[float, ...] = (10.0, 0.5)
-    """Sign accuracy weights step h by exp(-λ (h - 1)). Each value gives a column; the first ranks the methods."""
+    """Sign accuracy weights step h by exp(-λ (h - 1)). Each value gives a column."""
     refit_every: int | None = None
     """Walk forward: fit every method again after this many origins. Runs are trained again from their configs."""
     window: int | None = None

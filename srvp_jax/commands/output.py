@@ -1,13 +1,12 @@
 """Where a command's results go: an evaluation folder, and standard output."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_pipeline.cache import replacing
-from data_pipeline.errors import require
+from data_pipeline.errors import require, require_local
 from srvp_jax.console import console, working
 
 if TYPE_CHECKING:
@@ -31,8 +30,7 @@ _IN_ALL_PAGES = b"img-src data:; style-src 'unsafe-inline'", b"body { max-width:
 
 def require_folder(out: Path, names: Sequence[str] = STUDY, source: str = "") -> None:
     """Refuse before the work a folder that cannot be written, or where `names` would replace what is not ours."""
-    # Path has made gs://bucket into gs:/bucket. One letter is a drive.
-    require(not re.match(r"[a-zA-Z][\w+.-]+:(/|$)", out.as_posix()), "--out must be a local path, not a URL.")
+    require_local(out)
     nearest = next(path for path in (out, *out.parents) if os.path.exists(path))
     require(nearest.is_dir(), f"--out must be a folder or lie in one, and {nearest} is a file.")
     require(os.access(nearest, os.W_OK | os.X_OK), f"{nearest.absolute()} cannot be written. Give another --out.")
@@ -99,7 +97,7 @@ def _show(evaluation: "Evaluation") -> None:
     def table(title: str, cells: "pd.DataFrame") -> None:
         print(title, cells.rename_axis(index=None, columns=None).to_string(col_space=6), sep="\n", end="\n\n")
 
-    table(f"{evaluation}. In brackets: 95% intervals.", ranked_table(evaluation))
+    table(f"{evaluation}. Best first. In brackets: 95% intervals of the long-run score.", ranked_table(evaluation))
     for title, cells in series_tables(evaluation).items():
         table(f"{title}, by series", cells)
     print(*failure_lines(evaluation), *evaluation.verdicts, sep="\n")

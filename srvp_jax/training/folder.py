@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from data_pipeline.cache import SCRATCH, replacing
-from data_pipeline.errors import UserError, require
+from data_pipeline.errors import UserError, require, require_local
 from data_pipeline.layouts import Layout
 from data_pipeline.wording import listed, moment
 from srvp_jax.config import Config
@@ -89,9 +89,7 @@ class RunFolder:
     path: Path
 
     def __post_init__(self) -> None:
-        url = re.match(r"([A-Za-z][\w+.-]+):(/|$)", self.path.as_posix())  # A Path drops the second slash.
-        if url:
-            raise UserError(f"{url[1]}:// is a URL, and runs are kept in local folders. Mount it, or copy the folder.")
+        require_local(self.path)
 
     @property
     def run_json(self) -> Path:

@@ -4,7 +4,6 @@ import dataclasses
 import zipfile
 from contextlib import suppress
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,6 @@ from data_pipeline.encodings import ENCODINGS
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
-from data_pipeline.wording import listed
 from srvp_jax.console import working
 from srvp_jax.forecasting.calibration import Errors
 from srvp_jax.forecasting.forecast import Forecast
@@ -133,10 +131,9 @@ class Run:
             with working("calibrating"):
                 stored["errors"] = self.forecaster.errors.counts
         if len(origins := origins_of(len(self.history), len(self.panel), self.config.task)):
-            made = vars(self.forecaster.forecast(self.panel, origins))
-            bad = list(compress(self.panel.series, ~np.isfinite(made["quantiles"]).all(axis=(0, 1, 3))))
-            require(not bad, f"The weights are saved, but their test forecasts are not finite for {listed(bad)}.")
-            stored |= {"origins": origins, **{part: made[part] for part in ("point", "p_up", "quantiles")}}
+            made = self.forecaster.forecast(self.panel, origins)
+            made.require_finite(self.panel.series, "The weights are saved, but their test")
+            stored |= {"origins": origins, **{part: vars(made)[part] for part in ("point", "p_up", "quantiles")}}
         with replacing(self._folder.forecasts) as scratch:
             np.savez(scratch, allow_pickle=False, **stored)
         self._stored = stored
