@@ -1,13 +1,12 @@
-"""Is this JAX right at the paper's size? A step and a forecast on the CPU, against the definition in float64.
+"""Is this JAX right at the paper's size? A step and a forecast on the CPU, against their definition.
 
 python benchmarks/exactness.py [--definition exactness.npz]
 
-The definition has XLA's own convolutions, on whole frames. It is kept in the file, so that other versions of JAX
-can be checked against the same numbers.
+The definition has XLA's own convolutions, in float32 and on whole frames. It is kept in the file, so that other
+versions of JAX can be checked against the same numbers.
 """
 
 import dataclasses
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -35,29 +34,17 @@ BOUNDS = {
 
 
 def results(studio: Studio, panel: Panel, precision: str) -> dict[str, np.ndarray]:
-    """Of the first step at batch 16, in eight runs, and of 16 futures from its batch's statistics."""
-    half, dtype = precision == "bfloat16", "float64" if precision == "float64" else "float32"
-    config = studio.config.override(train={"precision": "bfloat16" if half else "float32"})
+    """Of the first step at batch 16, in eight runs, and of 16 futures under that batch's statistics."""
+    config, half = studio.config.override(train={"precision": precision}), precision == "bfloat16"
     studio, video, devices = dataclasses.replace(studio, config=config), studio.render(panel), Devices.for_batch(16)
-    with ExitStack() as stack:
-        if precision == "float64":
-            stack.enter_context(jax.enable_x64(True))
-            stack.enter_context(patch.object(networks, "platform_kernel", lambda: plain))
-            stack.enter_context(patch.object(Studio, "tiling", None))
-            same_noise = partial(loss.draw_noise, dtype=np.dtype("float32"))
-            stack.enter_context(patch.object(step, "draw_noise", lambda *args: same_noise(*args[:-1])))
-        graph, (state,) = new_models(studio)
-        state = jax.tree.map(lambda leaf: leaf.astype(dtype) if leaf.ndim else leaf, state)
-        batch = step.Batch(video[0, 100 * np.arange(1, 9)[:, None] + np.arange(16)], studio.heatmap.mask[[0] * 8])
-        function = step.sharded(partial(step.device_step, graph, step.Plan(15, 15, half)), devices.mesh, half)
-        hyper = step.hyper_at(config.train, 0)
-        after, metrics = jax.device_get(function(devices.replicate(state), devices.split(batch), hyper))
-        statistics = jax.tree.map(lambda new, old: (new - 0.9 * old) / 0.1, after.statistics, state.statistics)
-    with ExitStack() as stack:
-        if precision == "float64":  # The sampler takes float32, which rounds far less in XLA's own convolutions.
-            stack.enter_context(patch.object(networks, "platform_kernel", lambda: plain))
-        weights = jax.tree.map(np.float32, (state.params, statistics))
-        (futures,) = Sampler(studio, graph, [weights]).futures(video, panel.dates, np.array([104]), 16, True)
+    graph, (state,) = new_models(studio)
+    batch = step.Batch(video[0, 100 * np.arange(1, 9)[:, None] + np.arange(16)], studio.heatmap.mask[[0] * 8])
+    function = step.sharded(partial(step.device_step, graph, step.Plan(15, 15, half)), devices.mesh, half)
+    hyper = step.hyper_at(config.train, 0)
+    after, metrics = jax.device_get(function(devices.replicate(state), devices.split(batch), hyper))
+    statistics = jax.tree.map(lambda new, old: (new - 0.9 * old) / 0.1, after.statistics, state.statistics)
+    sampler = Sampler(studio, graph, [(state.params, statistics)])
+    (futures,) = sampler.futures(video, panel.dates, np.array([104]), 16, whole_frames=True)
     return {
         "losses": np.array([metrics[name] for name in loss.Loss._fields]),
         "statistics": np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(statistics)]),
@@ -73,7 +60,8 @@ def main(definition: Path = Path("exactness.npz")) -> None:
     panel = Panel(load_table(DataConfig("sample")))
     studio = Studio.fit(load_config("full"), panel)
     if not definition.exists():
-        np.savez(definition, allow_pickle=False, **results(studio, panel, "float64"))
+        with patch.object(networks, "platform_kernel", lambda: plain), patch.object(Studio, "tiling", None):
+            np.savez(definition, allow_pickle=False, **results(studio, panel, "float32"))
     expected, wrong = np.load(definition), []
     for precision, bounds in BOUNDS.items():
         for name, found in results(studio, panel, precision).items():
