@@ -9,12 +9,12 @@ from srvp_jax.config import Config, load_config
 def get_config() -> Config:
     return load_config("full").override(
         train={
-            "steps": 2000,
+            "steps": 1800,
             "batch_size": 16,
-            "decoded_frames": 3,
+            "decoded_frames": 6,
             "learning_rate": 5e-4,
             "warmup_share": 0.05,
-            "checkpoint_every": 500,
+            "checkpoint_every": 600,
         },
-        forecast={"samples": 48},
+        forecast={"samples": 32},
     )
