@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from platform import libc_ver
 from types import SimpleNamespace
 
 import jax
@@ -108,3 +109,15 @@ print(jax.device_count(), jax.config.jax_compilation_cache_dir)
 def test_full_cpu_is_the_model_of_full():
     full, cpu = load_config("full"), load_config("full_cpu")
     assert (cpu.model, cpu.video, cpu.task, cpu.layout) == (full.model, full.video, full.task, full.layout)
+
+
+@pytest.mark.skipif(libc_ver()[0] != "glibc", reason="it is about glibc's heaps")
+def test_a_commands_threads_share_one_heap():
+    """On any other, a step's memory is faulted in again each time."""
+    code = """
+import ctypes, time, srvp_jax.commands.data as command
+from srvp_jax.commands import main
+command.main = lambda args: (time.sleep(0.2), ctypes.CDLL(None).malloc_stats())
+main(["data"])
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.count("Arena") == 1

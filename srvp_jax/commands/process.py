@@ -26,10 +26,17 @@ FEWEST_CLIPS = 8
 """For each device, since each also transforms and updates every weight."""
 
 
+def share_one_heap() -> None:
+    """Call before any thread starts. The heap that glibc would make for it keeps no large block, and XLA may get it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
 def keep_freed_memory() -> None:
     """By default glibc returns large blocks to the system, and every step would fault them in again."""
+    share_one_heap()
     if platform.libc_ver()[0] == "glibc":
-        for option, value in (M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1):
+        for option, value in (M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0):
             ctypes.CDLL(None).mallopt(option, value)
         threading.Thread(target=_release_holes, daemon=True).start()
 
