@@ -11,7 +11,6 @@ def get_config() -> Config:
         train={
             "steps": 1800,
             "batch_size": 16,
-            "decoded_frames": 6,
             "learning_rate": 5e-4,
             "warmup_share": 0.05,
             "checkpoint_every": 600,

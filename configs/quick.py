@@ -22,6 +22,7 @@ def get_config() -> Config:
         train={
             "steps": 2000,
             "batch_size": 32,
+            "decoded_frames": None,
             "learning_rate": 5e-4,
             "warmup_share": 0.05,
             "log_every": 100,
