@@ -103,7 +103,7 @@ class Training(Contestant):
             self.first_call = time.perf_counter() - self.started
             return first
         self.process.send_signal(signal.SIGCONT)
-        known = len(self._rates(len(self._rates()) + 1))  # The pause fell within that line's steps.
+        known = len(self._rates(len(self._rates()) + 2))  # A step was paused, and the loop watches the next.
         time.sleep(seconds)
         rates = self._rates(known + 2)[known:]
         self.process.send_signal(signal.SIGSTOP)

@@ -224,7 +224,7 @@ def test_the_cache_is_by_content_and_mends_itself(cache, monkeypatch):
     entry.write_bytes(entry.read_bytes()[:500])
     assert np.array_equal(run(), first) and len(fits) == 2
     run(table=table + 1), run(origin=251), run(baseline=Garch(samples=64))
-    monkeypatch.setattr(running, "_code", lambda: "edited")
+    monkeypatch.setattr(running, "code_key", lambda _: "edited")
     run()
     assert len(fits) == 6
 

@@ -13,7 +13,7 @@ import tyro
 from data_pipeline.settings import DataConfig, TaskConfig
 from srvp_jax.commands.flags import STORED, given_data, parse
 from srvp_jax.commands.output import EVALUATION, require_folder, show_and_save
-from srvp_jax.commands.process import tune_process
+from srvp_jax.commands.process import FORECAST_DEVICES, split_cpu, tune_process
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,10 @@ def main(args: Sequence[str]) -> None:
     tune_process()
 
     from srvp_jax.evaluation.evaluate import evaluate
+    from srvp_jax.training.run import Run
 
+    for run in flags.runs[:1]:
+        split_cpu(Run(run).config, most=FORECAST_DEVICES)
     evaluation = evaluate(
         flags.runs,
         data,

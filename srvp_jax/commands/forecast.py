@@ -12,7 +12,7 @@ from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig
 from srvp_jax.commands.flags import STORED, given_data, parse
 from srvp_jax.commands.output import refuse_input, require_folder
-from srvp_jax.commands.process import split_cpu, tune_process
+from srvp_jax.commands.process import FORECAST_DEVICES, split_cpu, tune_process
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def main(args: Sequence[str]) -> None:
 
     run = Run(flags.run)
     refuse_input(flags.out, run.config.data.source)
-    split_cpu(run.config, most=4)  # Each takes over a gigabyte, and the run may come from a larger machine.
+    split_cpu(run.config, most=FORECAST_DEVICES)
     outlook = Outlook.of(run, data)
     flags.out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(flags.out) as scratch:

@@ -24,6 +24,8 @@ SMALLEST_SPLIT = 2**13
 """In activations of a frame. A smaller model's devices would mostly wait for each other."""
 FEWEST_CLIPS = 8
 """For each device, since each also transforms and updates every weight."""
+FORECAST_DEVICES = 4
+"""At most: each takes over a gigabyte, and the run may come from a larger machine."""
 
 
 def share_one_heap() -> None:

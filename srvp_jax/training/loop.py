@@ -18,7 +18,7 @@ from data_pipeline.panel import Panel
 from data_pipeline.splits import Split
 from srvp_jax.console import progress_bar, working
 from srvp_jax.forecasting.studio import Studio
-from srvp_jax.model.platform import on_cpu
+from srvp_jax.model.platform import on_cpu, takes_half
 from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
 from srvp_jax.training.folder import RunFolder
@@ -160,11 +160,13 @@ class Loop:
 
     def _warn_if_slow(self, seconds: float) -> None:
         steps = self.studio.config.train.steps
+        units = "" if takes_half(self.studio.config) else ", in float32, which is the default without bfloat16 units"
         if seconds > SLOW_STEP * len(self.states):
             whole, thousand = (datetime.timedelta(seconds=round(seconds * n)) for n in (steps, 1000))
             log.warning(
                 f"No GPU is in use. On this CPU the whole run of {steps:,} steps takes about {whole} (h:mm:ss), at "
-                f"{thousand} for each thousand. configs/quick.py is the same method at a size for laptops."
+                f"{thousand} for each thousand{units}. configs/full_cpu.py has a schedule for two cores, and "
+                "configs/quick.py is the same method at a size for laptops."
             )
 
     def _checked(self, metrics: list[Metrics]) -> dict[str, float]:
@@ -195,7 +197,8 @@ class Loop:
         with if_out_of_memory(f"The checkpoint of step {step:,} is saved, and its validation {advice}"):
             score, drawn = self.validation.loss(states), self.validation.drawn
         if not np.isfinite(score):
-            self.folder.remove_checkpoint(step)
+            if step not in self.folder.validations():  # One that has scored before is not thrown away.
+                self.folder.remove_checkpoint(step)
             raise self._diverged()
         self.folder.log({"step": step, "validation_ql": score} | ({"validation_origins": drawn} if drawn else {}))
         log.info(f"step {step:,} of {self.studio.config.train.steps:,}: {news}validation QL {score:.4f}")

@@ -4,9 +4,10 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from data_pipeline.errors import require_local
 from data_pipeline.panel import Panel
 from srvp_jax.config import Config
-from srvp_jax.training.folder import RunFolder, fingerprint
+from srvp_jax.training.folder import fingerprint
 from srvp_jax.training.run import Run
 from srvp_jax.training.train import train_on
 from srvp_jax.versions import code_key
@@ -18,7 +19,7 @@ class VideoMethod:
     folder: Path
 
     def __post_init__(self) -> None:
-        RunFolder(Path(self.folder))  # Refuses a URL.
+        require_local(Path(self.folder))
 
     def fit(self, history: Panel) -> Run:
         """Trains in a folder named for the code, the config and the history, so a second call finds the work done."""

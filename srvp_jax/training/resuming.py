@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from data_pipeline.errors import UserError
+from data_pipeline.errors import UserError, require_local
 from data_pipeline.panel import Panel
 from data_pipeline.splits import load_for_training
 from data_pipeline.wording import moment
@@ -20,8 +20,18 @@ from srvp_jax.variants import VARIANTS
 
 log = logging.getLogger(__name__)
 
-KIND = {"video.encoding", "layout.kind", "model.network", "model.shared", "model.state_size"}
-"""The settings that tell presets apart, for runs that do not record their config's name."""
+KIND = {
+    "video.encoding",
+    "layout.kind",
+    "model.network",
+    "model.shared",
+    "model.state_size",
+    "task.target",
+    "task.period",
+    "task.horizon",
+    "train.seed",
+}
+"""The settings that tell configs apart, for runs that do not record their config's name."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +59,8 @@ def stored_run(workdir: Path) -> Stored | None:
 
 def stored_study(out: Path, given: Config) -> Stored | None:
     """A run of the study, described as Video-Full's. For another variant's, `given` fills in what it replaced."""
-    runs = RunFolder(out).path / "runs"
+    require_local(out)
+    runs = out / "runs"
     found = [(name, run) for name in VARIANTS for path in runs.glob(f"{name}-*") if (run := stored_run(path))]
     if not found:
         return None

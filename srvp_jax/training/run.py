@@ -1,6 +1,7 @@
 """A stored run. Opening one executes none of its content, and imports JAX only once something must be computed."""
 
 import dataclasses
+import logging
 import zipfile
 from contextlib import suppress
 from functools import cached_property
@@ -13,7 +14,7 @@ from jaxtyping import UInt8
 
 from data_pipeline.cache import replacing
 from data_pipeline.encodings import ENCODINGS
-from data_pipeline.errors import require
+from data_pipeline.errors import require, require_local
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
 from srvp_jax.console import working
@@ -25,6 +26,8 @@ from srvp_jax.versions import code_key
 
 if TYPE_CHECKING:
     from srvp_jax.forecasting.video import VideoForecaster
+
+log = logging.getLogger(__name__)
 
 Film = UInt8[np.ndarray, "frames patches height width channels"]
 
@@ -38,8 +41,9 @@ class Run:
     """A run folder at one checkpoint: `step`, or else the best on the validation span."""
 
     def __init__(self, path: str | Path, step: int | None = None) -> None:
+        require_local(Path(path))
         self.path = Path(path).resolve()
-        self._folder = RunFolder(RunFolder(Path(path)).path.absolute())
+        self._folder = RunFolder(Path(path).absolute())
         self._description = self._folder.description()
         with self._folder.reading("run.json"):
             self.config, self.studio = self._description.config, studio_of(self._description)
@@ -109,7 +113,7 @@ class Run:
     @property
     def _key(self) -> str:
         """What stored forecasts depend on, besides what a run folder never changes."""
-        return repr((code_key(), self.step, dataclasses.asdict(self.config.forecast)))
+        return f"{code_key()} {self.step} {dataclasses.asdict(self.config.forecast)}"
 
     @cached_property
     def _stored(self) -> dict[str, np.ndarray]:
@@ -120,6 +124,11 @@ class Run:
         ):
             if file["key"] == self._key:
                 return dict(file)
+            if code_key() not in str(file["key"]) and self.step == self._folder.best_step():
+                log.info(
+                    f"{self.name} has forecasts of other code or libraries, so they are made again. "
+                    f"`srvp train --workdir {self.path}` stores them."
+                )
         return {}
 
     def store_forecasts(self) -> None:
