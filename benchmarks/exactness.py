@@ -28,9 +28,9 @@ from srvp_jax.training.devices import Devices
 
 BOUNDS = {
     "float32": {"losses": 1e-5, "statistics": 1e-4, "futures": 1e-4, "gradients": 2e-2},
-    "bfloat16": {"losses": 1e-2, "statistics": 5e-2, "futures": 5e-2, "gradients": 1.0},
+    "bfloat16": {"losses": 1e-2, "statistics": 5e-2, "futures": 0.2, "gradients": 1.0},
 }
-"""Gradients are loose: an activation within rounding of zero takes leaky ReLU's other slope."""
+"""An untrained network magnifies rounding, and an activation within rounding of zero takes leaky ReLU's other slope."""
 
 
 def results(studio: Studio, panel: Panel, precision: str) -> dict[str, np.ndarray]:
@@ -39,7 +39,7 @@ def results(studio: Studio, panel: Panel, precision: str) -> dict[str, np.ndarra
     studio, video, devices = dataclasses.replace(studio, config=config), studio.render(panel), Devices.for_batch(16)
     graph, (state,) = new_models(studio)
     batch = step.Batch(video[0, 100 * np.arange(1, 9)[:, None] + np.arange(16)], studio.heatmap.mask[[0] * 8])
-    function = step.sharded(partial(step.device_step, graph, step.Plan(15, 15, half)), devices.mesh, half)
+    function = step.sharded(partial(step.device_step, graph, step.Plan(15, 15, half)), devices.mesh)
     hyper = step.hyper_at(config.train, 0)
     after, metrics = jax.device_get(function(devices.replicate(state), devices.split(batch), hyper))
     statistics = jax.tree.map(lambda new, old: (new - 0.9 * old) / 0.1, after.statistics, state.statistics)

@@ -37,7 +37,7 @@ def results(tiling, mode):
 
     graph, *state = nnx.split(SRVP(CONFIG, (52, 36, 1), TASK, nnx.Rngs(0), tiling), nnx.Param, nnx.BatchStat)
     with jax.enable_x64(True):
-        step = jax.jit(jax.grad(loss, has_aux=True), compiler_options=compiler_options(False))
+        step = jax.jit(jax.grad(loss, has_aux=True), compiler_options=compiler_options())
         return jax.device_get(jax.tree.leaves(step(*jax.tree.map(lambda leaf: np.asarray(leaf, float), state))))
 
 

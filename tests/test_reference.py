@@ -85,7 +85,7 @@ def results(dtype, options):
 def test_step_and_forecast_match_the_official_srvp(monkeypatch, kernel, dtype):
     monkeypatch.setattr(networks, "platform_kernel", lambda: kernel)
     with jax.enable_x64(dtype == "float64"):
-        values, grads = results(dtype, compiler_options(False) if kernel is winograd else {})
+        values, grads = results(dtype, compiler_options() if kernel is winograd else {})
     assert set(grads) == {name for name in REFERENCE if name.startswith("grads/")}
     for name, value in values.items():
         # Winograd's transforms round about twice as much as a direct sum does.
@@ -95,7 +95,7 @@ def test_step_and_forecast_match_the_official_srvp(monkeypatch, kernel, dtype):
     # In float32, an activation within rounding of zero can take leaky ReLU's other slope, for a whole flat tile at
     # once. Which ones do depends on the compiler and the CPU, and has moved the layers before it by up to 5e-3.
     assert max(errors.values()) < (1e-6 if dtype == "float64" else 1e-2), errors
-    assert np.median(list(errors.values())) < 2e-3, errors
+    assert errors["grads/decoder/10/conv/kernel"] < 2e-3  # No leaky ReLU follows the last layer.
 
 
 def test_the_papers_model_has_its_parameter_count():

@@ -65,7 +65,7 @@ def _sample_function(graph: nnx.GraphDef, mode: Mode, mesh: Mesh) -> jax.stages.
     whole, split = PartitionSpec(), PartitionSpec(*mesh.axis_names)
     specs = whole, split, split, whole
     mapped = jax.shard_map(partial(_sample, graph, mode), mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
-    return jax.jit(mapped, compiler_options=compiler_options(mode.half))
+    return jax.jit(mapped, compiler_options=compiler_options())
 
 
 class Sampler:

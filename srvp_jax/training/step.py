@@ -101,8 +101,8 @@ def device_step(
     return TrainState(params, statistics, adam), metrics | {"gradient_norm": norm}
 
 
-def sharded(step: Callable, mesh: Mesh, half: bool = False) -> jax.stages.Wrapped:
+def sharded(step: Callable, mesh: Mesh) -> jax.stages.Wrapped:
     """`device_step` over a mesh: each device takes whole runs, and holds a copy of the state."""
     whole, split = PartitionSpec(), PartitionSpec(AXIS)
     mapped = jax.shard_map(step, mesh=mesh, in_specs=(whole, split, whole), out_specs=whole, check_vma=False)
-    return jax.jit(mapped, donate_argnums=0, compiler_options=compiler_options(half))
+    return jax.jit(mapped, donate_argnums=0, compiler_options=compiler_options())

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 @lru_cache(maxsize=4)
 def _step_function(graph: nnx.GraphDef, plan: Plan, mesh: Mesh) -> jax.stages.Wrapped:
     """Kept, so that models of one shape compile once."""
-    return sharded(partial(device_step, graph, plan), mesh, plan.half)
+    return sharded(partial(device_step, graph, plan), mesh)
 
 
 def needed_bytes(compiled: jax.stages.Compiled) -> int:
