@@ -22,7 +22,7 @@ ARMS: dict[str, dict[str, Any]] = {
 
 def main(data: Path, seeds: int = 3, steps: int = 600, every: int = 50) -> None:
     tune_process()
-    from srvp_jax.training.train import train
+    from srvp_jax.methods.video.train import train
 
     full = load_config("full").train
     schedule = {"steps": steps, "log_every": every, "checkpoint_every": every, "learning_rate": 1e-3}

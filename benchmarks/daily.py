@@ -16,12 +16,12 @@ import tyro
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import load_table
-from srvp_jax.baselines.base import concatenate
 from srvp_jax.commands.process import tune_process
 from srvp_jax.config import load_config
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.forecasting.forecast import Forecaster
+from srvp_jax.methods.baselines.base import concatenate
 
 TUNING_STOCKS = 100
 SPENT_STOCKS = 90
@@ -41,14 +41,14 @@ class Ablation:
     settings: dict[str, Any]
 
     def fit(self, history: Panel) -> Forecaster:
-        from srvp_jax.training.method import VideoMethod
+        from srvp_jax.methods.video.method import VideoMethod
 
         config = load_config("daily").override(data={"loader": "memory"})
         forecaster = VideoMethod(config, self.workdir).fit(history).forecaster
         if not self.settings:
             return forecaster
         sampler = copy.copy(forecaster.sampler)
-        sampler.studio = dataclasses.replace(sampler.studio, config=config.override(forecast=self.settings))
+        sampler.renderer = dataclasses.replace(sampler.renderer, config=config.override(forecast=self.settings))
         return dataclasses.replace(forecaster, sampler=sampler, stored_errors=None)
 
 

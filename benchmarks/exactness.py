@@ -19,8 +19,8 @@ from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import load_table
 from srvp_jax.config import load_config
-from srvp_jax.forecasting.sampler import Sampler
-from srvp_jax.forecasting.studio import Studio
+from srvp_jax.methods.video.renderer import Renderer
+from srvp_jax.methods.video.sampler import Sampler
 from srvp_jax.model import loss, networks, plain
 from srvp_jax.training import step
 from srvp_jax.training.checkpoints import new_models
@@ -33,17 +33,21 @@ BOUNDS = {
 """An untrained network magnifies rounding, and an activation within rounding of zero takes leaky ReLU's other slope."""
 
 
-def results(studio: Studio, panel: Panel, precision: str) -> dict[str, np.ndarray]:
+def results(renderer: Renderer, panel: Panel, precision: str) -> dict[str, np.ndarray]:
     """Of the first step at batch 16, in eight runs, and of 16 futures under that batch's statistics."""
-    config, half = studio.config.override(train={"precision": precision}), precision == "bfloat16"
-    studio, video, devices = dataclasses.replace(studio, config=config), studio.render(panel), Devices.for_batch(16)
-    graph, (state,) = new_models(studio)
-    batch = step.Batch(video[0, 100 * np.arange(1, 9)[:, None] + np.arange(16)], studio.heatmap.mask[[0] * 8])
+    config, half = renderer.config.override(train={"precision": precision}), precision == "bfloat16"
+    renderer, video, devices = (
+        dataclasses.replace(renderer, config=config),
+        renderer.render(panel),
+        Devices.for_batch(16),
+    )
+    graph, (state,) = new_models(renderer)
+    batch = step.Batch(video[0, 100 * np.arange(1, 9)[:, None] + np.arange(16)], renderer.heatmap.mask[[0] * 8])
     function = step.sharded(partial(step.device_step, graph, step.Plan(15, 15, half)), devices.mesh)
     hyper = step.hyper_at(config.train, 0)
     after, metrics = jax.device_get(function(devices.replicate(state), devices.split(batch), hyper))
     statistics = jax.tree.map(lambda new, old: (new - 0.9 * old) / 0.1, after.statistics, state.statistics)
-    sampler = Sampler(studio, graph, [(state.params, statistics)])
+    sampler = Sampler(renderer, graph, [(state.params, statistics)])
     (futures,) = sampler.futures(video, panel.dates, np.array([104]), 16, whole_frames=True)
     return {
         "losses": np.array([metrics[name] for name in loss.Loss._fields]),
@@ -58,13 +62,13 @@ def results(studio: Studio, panel: Panel, precision: str) -> dict[str, np.ndarra
 def main(definition: Path = Path("exactness.npz")) -> None:
     jax.config.update("jax_num_cpu_devices", 2)
     panel = Panel(load_table(DataConfig("sample")))
-    studio = Studio.fit(load_config("full"), panel)
+    renderer = Renderer.fit(load_config("full"), panel)
     if not definition.exists():
-        with patch.object(networks, "platform_kernel", lambda: plain), patch.object(Studio, "tiling", None):
-            np.savez(definition, allow_pickle=False, **results(studio, panel, "float32"))
+        with patch.object(networks, "platform_kernel", lambda: plain), patch.object(Renderer, "tiling", None):
+            np.savez(definition, allow_pickle=False, **results(renderer, panel, "float32"))
     expected, wrong = np.load(definition), []
     for precision, bounds in BOUNDS.items():
-        for name, found in results(studio, panel, precision).items():
+        for name, found in results(renderer, panel, precision).items():
             error = np.linalg.norm(found - expected[name]) / np.linalg.norm(expected[name])
             print(f"jax {jax.__version__}, {precision}, {name}: {error:.1e}", flush=True)
             wrong += [f"{name} in {precision}"] * (not error < bounds[name])

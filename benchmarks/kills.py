@@ -14,9 +14,9 @@ import jax
 import numpy as np
 import tyro
 
+from srvp_jax.methods.video.folder import RunFolder
+from srvp_jax.methods.video.run import Run
 from srvp_jax.training import checkpoints
-from srvp_jax.training.folder import RunFolder
-from srvp_jax.training.run import Run
 
 
 def start(folder: RunFolder, steps: int) -> subprocess.Popen:
@@ -26,7 +26,7 @@ def start(folder: RunFolder, steps: int) -> subprocess.Popen:
 
 
 def outcome(folder: RunFolder, steps: int) -> list:
-    states = checkpoints.restore(folder, steps, checkpoints.new_models(Run(folder.path).studio)[1])
+    states = checkpoints.restore(folder, steps, checkpoints.new_models(Run(folder.path).renderer)[1])
     return [jax.tree.leaves(states), [line | {"clips_per_second": 0} for line in folder.metrics()], folder.steps()]
 
 

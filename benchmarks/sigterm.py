@@ -19,7 +19,7 @@ import tyro
 from pyarrow import csv, parquet
 
 from data_pipeline.sources.limits import MAX_CELLS, MAX_SERIES
-from srvp_jax.training.folder import RunFolder
+from srvp_jax.methods.video.folder import RunFolder
 
 LIMIT = 20
 """In seconds. Schedulers allow about 30."""

@@ -117,7 +117,7 @@ class Daily(Encoding):
         surprises = habits.surprises(panel, pooled)
         factor = habits.asymmetry(surprises) * habits.shape(surprises)
         echoes, lead = habits.echoes(surprises, panel.task.horizon), habits.lead(surprises)[block]
-        sizes = volatility.expected(panel, block) * factor[block, None] * echoes[panel.targets(block)]
+        sizes = volatility.expected(panel, block) * factor[block, None] * echoes[panel.future_rows(block)]
         return pooled * factor * echoes[1 : len(panel) + 1], sizes, lead * sizes.mean(axis=1)
 
     def _block(self, panel: Panel, row: int) -> range:

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from srvp_jax.evaluation.evaluate import evaluate
     from srvp_jax.evaluation.results import Evaluation
     from srvp_jax.forecasting.outlook import forecast, sample_paths
+    from srvp_jax.methods.video.run import Run
+    from srvp_jax.methods.video.run import Run as load_run
+    from srvp_jax.methods.video.train import train
     from srvp_jax.report.charts import plot_calibration, plot_series, plot_steps, plot_training
     from srvp_jax.report.fans import plot_fan
     from srvp_jax.report.frames import play_video, plot_frame
     from srvp_jax.report.html import Section, write_report
-    from srvp_jax.training.run import Run
-    from srvp_jax.training.run import Run as load_run
-    from srvp_jax.training.train import train
 
 _MODULES = {
     "data_pipeline.errors": ["UserError"],
@@ -35,8 +35,8 @@ _MODULES = {
     "srvp_jax.report.fans": ["plot_fan"],
     "srvp_jax.report.frames": ["play_video", "plot_frame"],
     "srvp_jax.report.html": ["Section", "write_report"],
-    "srvp_jax.training.run": ["Run", "load_run"],
-    "srvp_jax.training.train": ["train"],
+    "srvp_jax.methods.video.run": ["Run", "load_run"],
+    "srvp_jax.methods.video.train": ["train"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

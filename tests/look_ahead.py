@@ -9,7 +9,7 @@ from made_up import random_prices
 
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
-from srvp_jax.baselines.running import Fold
+from srvp_jax.methods.baselines.running import Fold
 
 
 def changed_after(table, row):

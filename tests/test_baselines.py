@@ -12,12 +12,12 @@ from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from data_pipeline.volatility import Volatility
-from srvp_jax import baselines
-from srvp_jax.baselines import BASELINES, Arima, Garch, Lstm, choose_baselines, running
-from srvp_jax.baselines.base import Fitted, spread
-from srvp_jax.baselines.running import Fold, run_baselines
-from srvp_jax.baselines.walks import fit_garch
 from srvp_jax.forecasting.forecast import DECILES, Forecast
+from srvp_jax.methods import baselines
+from srvp_jax.methods.baselines import BASELINES, Arima, Garch, Lstm, choose_baselines, running
+from srvp_jax.methods.baselines.base import Fitted, spread
+from srvp_jax.methods.baselines.running import Fold, run_baselines
+from srvp_jax.methods.baselines.walks import fit_garch
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 LEVELS = TaskConfig(target="level", horizon=6)
@@ -143,7 +143,7 @@ def test_ets_is_that_of_statsmodels():
 def test_trend_and_season_are_learned(method):
     made = forecast(method, monthly(300), [280, 290], LEVELS)
     truth = Panel(monthly(300, noise=0), LEVELS)
-    assert np.abs(made.point - truth.values[truth.targets(np.array([280, 290]))]).mean() < 0.8
+    assert np.abs(made.point - truth.values[truth.future_rows(np.array([280, 290]))]).mean() < 0.8
     assert (np.diff(made.quantiles) > 0).all()
 
 
@@ -188,9 +188,8 @@ def test_groups_and_names_combine():
 
 
 def test_importing_the_baselines_imports_no_library_of_theirs():
-    code = (
-        "import sys, srvp_jax.baselines; print({'jax', 'arch', 'sklearn', 'statsmodels', 'prophet'} & {*sys.modules})"
-    )
+    libraries = {"jax", "arch", "sklearn", "statsmodels", "prophet"}
+    code = f"import sys, srvp_jax.methods.baselines; print({libraries} & {{*sys.modules}})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

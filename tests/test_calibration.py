@@ -8,9 +8,9 @@ from scipy import stats
 
 from data_pipeline.panel import Panel
 from srvp_jax.config import ForecastConfig
-from srvp_jax.forecasting.calibration import Claim, Errors, move_together
 from srvp_jax.forecasting.draws import uniform_draws
 from srvp_jax.forecasting.forecast import DECILES, Forecast
+from srvp_jax.methods.calibration import Claim, Errors, move_together
 
 SPREAD, FULL = ForecastConfig(), ForecastConfig(bias_trust=1)
 

@@ -14,7 +14,7 @@ import pytest
 from made_up import random_prices
 
 from srvp_jax.commands import COMMANDS
-from srvp_jax.training.folder import RunFolder
+from srvp_jax.methods.video.folder import RunFolder
 
 ROOT = Path(__file__).parent.parent
 LAYERS = ["data_pipeline", "model", "forecasting", "training", "baselines", "evaluation", "report", "commands"]

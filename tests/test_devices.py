@@ -14,8 +14,8 @@ import pytest
 from data_pipeline.errors import UserError
 from srvp_jax.commands.process import split_cpu
 from srvp_jax.config import load_config
+from srvp_jax.methods.video.run import Run
 from srvp_jax.training.devices import join_hosts
-from srvp_jax.training.run import Run
 
 ROOT = Path(__file__).parent.parent
 

@@ -13,12 +13,12 @@ from made_up import random_prices
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
-from srvp_jax.baselines import BASELINES
-from srvp_jax.baselines.base import Fitted, spread
 from srvp_jax.commands import evaluate as command
 from srvp_jax.config import Config
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS, Forecast
+from srvp_jax.methods.baselines import BASELINES
+from srvp_jax.methods.baselines.base import Fitted, spread
 
 PRICES = random_prices(400)
 DAY = [str(date.date()) for date in PRICES.index]
@@ -151,7 +151,7 @@ def test_a_backtest_trains_a_run_again_and_so_may_cover_its_dates(monkeypatch):
     method, run = Mean(), FakeRun(Path("a"))
     trainer = type(sys)("method")
     trainer.VideoMethod = lambda config, folder: method if config is run.config else None
-    monkeypatch.setitem(sys.modules, "srvp_jax.training.method", trainer)
+    monkeypatch.setitem(sys.modules, "srvp_jax.methods.video.method", trainer)
     assert evaluate(run, start=DAY[200], baselines="none", refit_every=50).failures.empty
     assert [last for _, last in method.fitted] == list(PRICES.index[[199, 249]])
 

@@ -17,9 +17,9 @@ from data_pipeline.errors import UserError
 from srvp_jax import console
 from srvp_jax.commands import output, process
 from srvp_jax.evaluation.evaluate import evaluate
+from srvp_jax.methods.video.run import Run
 from srvp_jax.report.charts import plot_training
 from srvp_jax.training import memory
-from srvp_jax.training.run import Run
 
 
 @pytest.mark.parametrize(("lines", "curves"), [(0, 0), (1, 1)], ids=["before a log line", "before a validation"])

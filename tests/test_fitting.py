@@ -13,10 +13,10 @@ from made_up import random_prices
 
 from data_pipeline.errors import UserError
 from srvp_jax.config import load_config
-from srvp_jax.forecasting import sampler
+from srvp_jax.methods.video import sampler
+from srvp_jax.methods.video.train import train
 from srvp_jax.model import networks, plain, platform
 from srvp_jax.training import stepper
-from srvp_jax.training.train import train
 
 TABLE = random_prices(200, 9)
 CONFIG = load_config("smoke").override(

@@ -10,8 +10,8 @@ from data_pipeline.dates import without_skips
 from data_pipeline.encodings import Daily, Paper, Seasonal
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
-from srvp_jax.baselines.walks import Garch, Har, RandomWalk
 from srvp_jax.evaluation.evaluate import evaluate
+from srvp_jax.methods.baselines.walks import Garch, Har, RandomWalk
 
 LEVELS = TaskConfig("level")
 

@@ -16,7 +16,7 @@ from srvp_jax.config import Config
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS
 from srvp_jax.forecasting.outlook import Outlook, forecast, sample_paths
-from srvp_jax.forecasting.reading import read_for
+from srvp_jax.methods.video.reading import read_for
 from srvp_jax.report.outlook import fan_chart, outlook_text
 
 

@@ -10,10 +10,10 @@ from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from srvp_jax import load_config, train
-from srvp_jax.baselines import BASELINES
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS
 from srvp_jax.forecasting.outlook import Outlook, forecast
+from srvp_jax.methods.baselines import BASELINES
 
 MEAN_SIZE, BAND = np.sqrt(2 / np.pi), 2 * 1.2816
 """Of daily moves of 1%."""

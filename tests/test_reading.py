@@ -11,7 +11,7 @@ from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from srvp_jax.config import Config
 from srvp_jax.evaluation.evaluate import evaluate
-from srvp_jax.forecasting.reading import read_for
+from srvp_jax.methods.video.reading import read_for
 
 PRICES = random_prices(60, 3).round(2)
 SPY = PRICES[["A"]].set_axis(["SPY"], axis=1)

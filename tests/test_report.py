@@ -21,7 +21,7 @@ import srvp_jax as srvp
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from data_pipeline.sources.yahoo import PAPER_TICKERS
-from srvp_jax.forecasting.studio import Studio
+from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.report import paper
 from srvp_jax.variants import VARIANTS
 
@@ -141,8 +141,8 @@ def untrained(run, config, series):
     prices = prices_from(np.random.default_rng(0).normal(0, 0.01, (300, series)), [f"S{i}" for i in range(series)])
     run, panel = copy.copy(run), Panel(prices)
     run.config, run.history = config, panel.rows(0, 240)
-    run.studio = Studio.fit(config, run.history)
-    run.film = lambda panel, origin: [run.studio.render(panel)[:, origin - 4 : origin + 11].swapaxes(0, 1)] * 2
+    run.renderer = Renderer.fit(config, run.history)
+    run.film = lambda panel, origin: [run.renderer.render(panel)[:, origin - 4 : origin + 11].swapaxes(0, 1)] * 2
     scored = srvp.evaluate(data=prices, baselines="persistence")
     return dataclasses.replace(scored, made={"run": scored.made["persistence"], **scored.made}, runs={"run": run})
 

@@ -22,10 +22,10 @@ from srvp_jax.commands import train as train_command
 from srvp_jax.config import PRESETS, load_config
 from srvp_jax.evaluation import study as study_module
 from srvp_jax.evaluation.evaluate import evaluate
-from srvp_jax.forecasting.video import VideoForecaster
-from srvp_jax.training.folder import RunFolder
-from srvp_jax.training.run import Run
-from srvp_jax.training.train import train
+from srvp_jax.methods.video.folder import RunFolder
+from srvp_jax.methods.video.forecaster import VideoForecaster
+from srvp_jax.methods.video.run import Run
+from srvp_jax.methods.video.train import train
 from srvp_jax.variants import VARIANTS
 
 ROOT = Path(srvp_jax.__file__).parent.parent
@@ -210,9 +210,9 @@ def test_versions_are_added_to_and_never_replaced(here):
 
 KEYS = """
 import sys, types, numpy as np
-sys.modules["srvp_jax.training.train"] = types.SimpleNamespace(train_on=lambda *args: args[3].name)
-from srvp_jax.baselines import choose_baselines, running
-from srvp_jax.training import method, run
+sys.modules["srvp_jax.methods.video.train"] = types.SimpleNamespace(train_on=lambda *args: args[3].name)
+from srvp_jax.methods.baselines import choose_baselines, running
+from srvp_jax.methods.video import method, run
 stored = run.Run(sys.argv[1])
 (baseline,) = choose_baselines("up", stored.config.task).values()
 print(stored._key)

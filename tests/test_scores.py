@@ -13,17 +13,17 @@ from sklearn import metrics
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
-from srvp_jax.baselines.base import spread
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.scores import Score
 from srvp_jax.evaluation.significance import holm, interval, p_lower, p_next_day
 from srvp_jax.forecasting.forecast import DECILES, QUANTILE_COLUMNS, Forecast
+from srvp_jax.methods.baselines.base import spread
 
 ORIGINS = np.arange(99, 290)
 
 
 def noisy(panel, noise, seed=0):
-    truth = panel.values[panel.targets(ORIGINS)]
+    truth = panel.values[panel.future_rows(ORIGINS)]
     return spread(truth + np.random.default_rng(seed).normal(0, noise, truth.shape), np.array(noise))
 
 
@@ -123,7 +123,7 @@ def test_intervals_allow_for_overlap():
 
 def test_the_ranking_is_by_quantile_loss_and_then_by_mase():
     panel = Panel(random_prices())
-    truth = panel.values[panel.targets(ORIGINS)]
+    truth = panel.values[panel.future_rows(ORIGINS)]
     made = {
         "signs alone": Forecast(50 * truth),
         "points": Forecast(noisy(panel, 2.0).point),
@@ -153,7 +153,7 @@ def test_the_verdict_first_says_how_the_users_methods_did_against_the_best_basel
     def sentence(origins=ORIGINS, **made):
         return str(Evaluation(panel, origins, made).headline)
 
-    exact = Forecast(panel.values[panel.targets(ORIGINS)])
+    exact = Forecast(panel.values[panel.future_rows(ORIGINS)])
     assert "loses to the best baseline, sma, on MASE" in sentence(mine=made["good"], har=made["har"], sma=exact)
     assert "cannot be told apart" in sentence(mine=made["har"], har=made["har"])
     assert "no baseline was run" in sentence(mine=exact) and not sentence(har=exact)

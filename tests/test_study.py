@@ -21,9 +21,9 @@ from srvp_jax.evaluation.claims import Claims
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.study import study
 from srvp_jax.forecasting.forecast import DECILES, Forecast
-from srvp_jax.training import workers
-from srvp_jax.training.folder import RunFolder
-from srvp_jax.training.run import Run
+from srvp_jax.methods.video import workers
+from srvp_jax.methods.video.folder import RunFolder
+from srvp_jax.methods.video.run import Run
 from srvp_jax.variants import VARIANTS
 
 PANEL = Panel(random_prices(400))
@@ -32,7 +32,7 @@ ORIGINS = np.arange(150, 390)
 
 def claims_of(errors, panel=PANEL, origins=ORIGINS):
     """Each method is the truth plus noise of a given size. A list of sizes stands for a variant's seeds."""
-    actual = panel.outcomes[panel.targets(origins)]
+    actual = panel.outcomes[panel.future_rows(origins)]
 
     def forecast(size, seed):
         point = actual + size * np.random.default_rng(seed).normal(size=actual.shape)

@@ -75,7 +75,7 @@ def test_no_window_reaches_the_next_span(rows, context, horizon, batch, step):
     _, frames = windows.batch(step)
     assert np.isfinite(history.values[frames]).all() and frames.max() < split.validation_start
     assert split.clip_starts[-1] + context + horizon == split.validation_start
-    targets = history.targets(split.validation_origins)
+    targets = history.future_rows(split.validation_origins)
     assert (targets.min(), targets.max()) == (split.validation_start, rows - 1)
 
 

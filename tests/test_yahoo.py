@@ -18,7 +18,7 @@ from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import load_table, yahoo
 from srvp_jax.config import Config
-from srvp_jax.forecasting.reading import read_for
+from srvp_jax.methods.video.reading import read_for
 
 ZONE = "America/New_York"
 DAYS = pd.date_range("2010-01-01", pd.Timestamp.now() + pd.Timedelta(days=2), tz=ZONE)

@@ -23,8 +23,8 @@ def run(out: Path = Path("demo")) -> None:
     tune_process()
 
     from srvp_jax.evaluation.evaluate import evaluate
-    from srvp_jax.training.resuming import load_data, starting_config, stored_run
-    from srvp_jax.training.train import train_on
+    from srvp_jax.methods.video.resuming import load_data, starting_config, stored_run
+    from srvp_jax.methods.video.train import train_on
 
     workdir = out / PRESET
     stored = stored_run(workdir)

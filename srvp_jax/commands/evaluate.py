@@ -55,7 +55,7 @@ def main(args: Sequence[str]) -> None:
     tune_process()
 
     from srvp_jax.evaluation.evaluate import evaluate
-    from srvp_jax.training.run import Run
+    from srvp_jax.methods.video.run import Run
 
     for run in flags.runs[:1]:
         split_cpu(Run(run).config, most=FORECAST_DEVICES)

@@ -12,7 +12,7 @@ from data_pipeline.settings import DataConfig
 from srvp_jax.config import Config, load_config
 
 if TYPE_CHECKING:
-    from srvp_jax.training.resuming import Command, Stored
+    from srvp_jax.methods.video.resuming import Command, Stored
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Config)
@@ -58,7 +58,7 @@ def parse_with_config(
     if {"-h", "--help"} & set(rest):
         over(given)  # Exits, before anything heavy is imported.
 
-    from srvp_jax.training.resuming import starting_config, stored_run, stored_study
+    from srvp_jax.methods.video.resuming import starting_config, stored_run, stored_study
 
     stored = stored_study(folder, given) if command == "study" else stored_run(folder)
     require(known.config or (known.folder and stored), "Give a config, as in --config configs/quick.py.")

@@ -43,8 +43,8 @@ def main(args: Sequence[str]) -> None:
     from data_pipeline.spreadsheet import write_csv
     from srvp_jax.console import console
     from srvp_jax.forecasting.outlook import Outlook
+    from srvp_jax.methods.video.run import Run
     from srvp_jax.report.outlook import outlook_text, write_fan_chart
-    from srvp_jax.training.run import Run
 
     run = Run(flags.run)
     refuse_input(flags.out, run.config.data.source)

@@ -25,13 +25,13 @@ def main(args: Sequence[str]) -> None:
     if not flags.distributed:
         split_cpu(config)
 
-    from srvp_jax.training.resuming import load_data
+    from srvp_jax.methods.video.resuming import load_data
 
     panel, history_rows = load_data(config, stored, command)  # Before JAX: bad data are refused at once.
 
     from srvp_jax.console import console
+    from srvp_jax.methods.video.train import train_on
     from srvp_jax.training.devices import join_hosts
-    from srvp_jax.training.train import train_on
 
     if flags.distributed:
         join_hosts()

@@ -8,11 +8,11 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 
-from srvp_jax.baselines.prophet import MISSING
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.scores import higher_is_better, sign_score
 from srvp_jax.evaluation.significance import LEVEL, MIN_BLOCKS, holm, p_as_text
 from srvp_jax.evaluation.summary import as_text, title_of
+from srvp_jax.methods.baselines.prophet import MISSING
 
 FULL = "Video-Full"
 CLAIMS = {

@@ -7,7 +7,7 @@ from typing import Any
 from data_pipeline.errors import require
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.evaluation.results import Evaluation
-from srvp_jax.training.run import Run
+from srvp_jax.methods.video.run import Run
 
 
 def compare(

@@ -16,9 +16,6 @@ from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.sources import as_table, load_table
 from data_pipeline.splits import first_test_row, origins_of
-from srvp_jax.baselines import BASELINES, choose_baselines
-from srvp_jax.baselines.base import cause_of, concatenate, failed
-from srvp_jax.baselines.running import Fold, run_baselines
 from srvp_jax.evaluation.backtest import folds_of
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.runs import (
@@ -30,10 +27,13 @@ from srvp_jax.evaluation.runs import (
 )
 from srvp_jax.evaluation.scores import LAMBDAS
 from srvp_jax.forecasting.forecast import DECILES, Forecast, Method
-from srvp_jax.forecasting.reading import table_for
+from srvp_jax.methods.baselines import BASELINES, choose_baselines
+from srvp_jax.methods.baselines.base import cause_of, concatenate, failed
+from srvp_jax.methods.baselines.running import Fold, run_baselines
+from srvp_jax.methods.video.reading import table_for
 
 if TYPE_CHECKING:
-    from srvp_jax.training.run import Run
+    from srvp_jax.methods.video.run import Run
 
 Date = str | datetime.date
 
@@ -79,7 +79,7 @@ def evaluate(
 
     made = {}
     if named and refit_every:
-        from srvp_jax.training.method import VideoMethod
+        from srvp_jax.methods.video.method import VideoMethod
 
         folder = Path(workdir or cache_folder("backtests"))
         methods = {name: VideoMethod(run.config, folder) for name, run in named.items()} | methods
@@ -99,7 +99,7 @@ def evaluate(
 def _open(run: "str | Path | Run") -> "Run":
     if not isinstance(run, str | Path):
         return run
-    from srvp_jax.training.run import Run
+    from srvp_jax.methods.video.run import Run
 
     return Run(Path(run))
 

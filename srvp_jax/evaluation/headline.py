@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from srvp_jax.baselines import BASELINES
 from srvp_jax.evaluation.significance import LEVEL, MIN_BLOCKS, holm, p_as_text
 from srvp_jax.evaluation.verdicts import SCORE_WORDS
+from srvp_jax.methods.baselines import BASELINES
 
 if TYPE_CHECKING:
     from srvp_jax.evaluation.results import Evaluation

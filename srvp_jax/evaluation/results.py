@@ -33,7 +33,7 @@ from srvp_jax.evaluation.verdicts import QUESTIONS, Verdict, judge
 from srvp_jax.forecasting.forecast import Forecast
 
 if TYPE_CHECKING:
-    from srvp_jax.training.run import Run
+    from srvp_jax.methods.video.run import Run
 
 
 @dataclass(frozen=True)

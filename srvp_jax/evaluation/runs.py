@@ -12,7 +12,7 @@ from data_pipeline.settings import TaskConfig
 from data_pipeline.wording import listed, moment
 
 if TYPE_CHECKING:
-    from srvp_jax.training.run import Run
+    from srvp_jax.methods.video.run import Run
 
 
 def name_runs(runs: Sequence["Run"], taken: Collection[str]) -> dict[str, "Run"]:

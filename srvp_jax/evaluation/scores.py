@@ -46,7 +46,7 @@ class Truth:
 
     @cached_property
     def actual(self) -> Values:
-        return self.panel.outcomes[self.panel.targets(self.origins)]
+        return self.panel.outcomes[self.panel.future_rows(self.origins)]
 
     @cached_property
     def _before(self) -> Float[np.ndarray, "rows series"]:

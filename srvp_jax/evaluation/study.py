@@ -8,12 +8,12 @@ import pandas as pd
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
-from srvp_jax.baselines import choose_baselines
 from srvp_jax.config import Config
 from srvp_jax.evaluation.claims import Claims
 from srvp_jax.evaluation.evaluate import evaluate
-from srvp_jax.training.resuming import Command, load_data, stored_study
-from srvp_jax.training.workers import train_all
+from srvp_jax.methods.baselines import choose_baselines
+from srvp_jax.methods.video.resuming import Command, load_data, stored_study
+from srvp_jax.methods.video.workers import train_all
 from srvp_jax.variants import VARIANTS
 
 

@@ -1,18 +1,24 @@
 """What every method returns, and the protocol that every method meets."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
+from scipy.special import ndtr, ndtri
 
-from data_pipeline.errors import require
+from data_pipeline.errors import UserError, require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.wording import listed
 
+Values = Float[np.ndarray, "origins steps series"]
+Samples = Float[np.ndarray, "samples steps series"]
+
 DECILES = np.arange(1, 10) / 10
+LEVELS = np.array([0.01, 0.025, 0.05, *DECILES, 0.95, 0.975, 0.99])
+"""The deciles, and the tails on either side of them."""
 QUANTILE_COLUMNS = [f"q{level}" for level in range(10, 100, 10)]
 
 
@@ -27,20 +33,75 @@ def quantile_loss(actual: np.ndarray, quantiles: Float[np.ndarray, "... deciles"
 class Forecast:
     """In the task's units, with series in the panel's order. A method without a distribution gives `point` alone."""
 
-    point: Float[np.ndarray, "origins steps series"]
-    p_up: Float[np.ndarray, "origins steps series"] | None = None
+    point: Values
+    p_up: Values | None = None
     quantiles: Float[np.ndarray, "origins steps series deciles"] | None = None
     failures: Mapping[str, str] = field(default_factory=dict)
     """The cause, for each series that could not be forecast. Its numbers are NaN."""
+    tails: Float[np.ndarray, "origins steps series 6"] | None = None
+    """The quantiles at those of `LEVELS` that are not deciles."""
 
     @classmethod
-    def from_samples(cls, samples: Iterable[Float[np.ndarray, "samples steps series"]]) -> Self:
-        """Median, share above zero and deciles, one origin at a time, so that a generator needs little memory."""
+    def from_quantiles(
+        cls, quantiles: Float[np.ndarray, "origins steps series levels"], p_up: Values | None = None
+    ) -> Self:
+        """From the quantiles at `LEVELS`. The point is the median."""
+        deciles = np.isin(LEVELS, DECILES)
+        made = cls(quantiles[..., len(LEVELS) // 2].copy(), p_up, quantiles[..., deciles], {}, quantiles[..., ~deciles])
+        return made if p_up is not None else replace(made, p_up=ndtr(-made.normal_scores(np.zeros(()))))
+
+    @classmethod
+    def from_samples(cls, samples: Iterable[Samples]) -> Self:
+        """One origin at a time, so that a generator needs little memory."""
         # Hazen's positions suit stratified draws: n of them stand for the levels (i + 0.5) / n.
-        summaries = [(np.quantile(s, DECILES, axis=0, method="hazen"), (s > 0).mean(axis=0)) for s in samples]
+        summaries = [(np.quantile(np.sort(s, 0), LEVELS, 0, method="hazen"), (s > 0).mean(axis=0)) for s in samples]
         quantiles, p_up = map(np.stack, zip(*summaries, strict=True))
-        quantiles = np.moveaxis(quantiles, 1, -1)
-        return cls(quantiles[..., len(DECILES) // 2], p_up, quantiles)
+        return cls.from_quantiles(np.moveaxis(quantiles, 1, -1), p_up)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self], axis: int = 0) -> Self:
+        """Forecasts of successive origins (axis 0) or series (axis 2) as one. What a part lacks becomes NaN."""
+        joined = {}
+        for name, levels in {name: array.shape[3:] for part in parts for name, array in part.arrays().items()}.items():
+            arrays = [part.arrays().get(name, np.broadcast_to(np.nan, part.point.shape + levels)) for part in parts]
+            joined[name] = np.concatenate(arrays, axis) if len(parts) > 1 else arrays[0]
+        return cls(**joined, failures={name: cause for part in parts for name, cause in part.failures.items()})
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: value for name, value in vars(self).items() if value is not None and name != "failures"}
+
+    def take(self, places: Sequence[int] | np.ndarray, axis: int = 0) -> Self:
+        """Some of the origins (axis 0) or series (axis 2)."""
+        return replace(self, **{name: array.take(places, axis) for name, array in self.arrays().items()})  # type: ignore[arg-type]
+
+    def _knots(self) -> tuple[Float[np.ndarray, " levels"], Float[np.ndarray, "origins steps series levels"]]:
+        """The normal scores of the levels that it has, and their quantiles. It is a straight line between them."""
+        if self.quantiles is None:
+            raise UserError("This method gives a point alone, and no distribution.")
+        if self.tails is None:
+            return ndtri(DECILES), self.quantiles
+        return ndtri(LEVELS), np.concatenate([self.tails[..., :3], self.quantiles, self.tails[..., 3:]], axis=-1)
+
+    def at_scores(self, scores: Float[np.ndarray, "*#any n"]) -> Float[np.ndarray, "origins steps series n"]:
+        """The quantiles at these normal scores: 0 is the median. Beyond the last level, the line goes on."""
+        knots, quantiles = self._knots()
+        scores = np.array(scores, ndmin=4)
+        left = knots[1:-1].searchsorted(scores)
+        low, high = (np.take_along_axis(quantiles, side, axis=-1) for side in (left, left + 1))
+        return low + (high - low) * ((scores - knots[left]) / np.diff(knots)[left])
+
+    def at(self, levels: Sequence[float] | np.ndarray) -> Float[np.ndarray, "origins steps series levels"]:
+        """The quantiles at any levels between 0 and 1."""
+        return self.at_scores(ndtri(np.asarray(levels, float)))
+
+    def normal_scores(self, values: Float[np.ndarray, "*#any"]) -> Values:
+        """The inverse of `at_scores`. Where several quantiles equal a value, it has the highest of their scores."""
+        knots, quantiles = self._knots()
+        left = (quantiles[..., 1:-1] <= values[..., None]).sum(axis=-1)
+        low, high = (np.take_along_axis(quantiles, side[..., None], axis=-1)[..., 0] for side in (left, left + 1))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            share = np.where((values == low) & (low == high), np.inf, (values - low) / (high - low))
+        return knots[left] + share * np.diff(knots)[left]
 
     def finite(self) -> Bool[np.ndarray, "origins steps series"]:
         parts = [np.isfinite(part) for part in (self.point, self.p_up) if part is not None]
@@ -66,7 +127,7 @@ class Forecast:
         """
         self.require_finite(panel.series)
         origin, step, series = np.indices(self.point.shape).reshape(3, -1)
-        row = panel.targets(origins)[origin, step]
+        row = panel.future_rows(origins)[origin, step]
         columns = {
             "series": np.array(panel.series, object)[series],
             "origin": panel.dates[origins[origin]],
@@ -83,7 +144,7 @@ class Forecast:
 
 class Forecaster(Protocol):
     def forecast(self, panel: Panel, origins: Origins) -> Forecast:
-        """`panel` holds the history and later rows. Each origin's forecast may use only the rows up to it."""
+        """`panel` has a row for every step of every origin. A forecast may use only the values up to its origin."""
         ...
 
 

@@ -14,12 +14,12 @@ from data_pipeline.dates import future_dates
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.wording import listed, moment
-from srvp_jax.forecasting.calibration import Samples, move_together
 from srvp_jax.forecasting.forecast import Forecast
-from srvp_jax.forecasting.reading import read_for
+from srvp_jax.methods.calibration import Samples, move_together
+from srvp_jax.methods.video.reading import read_for
 
 if TYPE_CHECKING:
-    from srvp_jax.training.run import Run
+    from srvp_jax.methods.video.run import Run
 
 log = logging.getLogger(__name__)
 

@@ -53,7 +53,7 @@ def plot_fan(
     names = [methods] if isinstance(methods, str) else list(methods or _default_methods(lineup))
     column = panel.series.index(series)
     places = np.arange(origin_at(evaluation, origin), -1, -panel.task.horizon)[:FANS][::-1]
-    targets = panel.targets(evaluation.origins[places])
+    targets = panel.future_rows(evaluation.origins[places])
     rows = np.arange(max(targets[0, 0] - panel.task.context, 0), targets[-1, -1] + 1)
     dates = panel.dates.tz_localize(None)
 

@@ -19,11 +19,11 @@ from PIL import Image
 from data_pipeline.errors import require
 from data_pipeline.wording import counted, listed, moment
 from srvp_jax.evaluation.results import Evaluation
-from srvp_jax.forecasting.studio import Studio
+from srvp_jax.methods.video.renderer import Renderer
+from srvp_jax.methods.video.run import Run
 from srvp_jax.report.fans import origin_at
 from srvp_jax.report.lineup import Groups, Lineup, short
 from srvp_jax.report.page import HALF, INK, Picture, figure_style
-from srvp_jax.training.run import Run
 
 GREYS = matplotlib.colormaps["RdBu"].with_extremes(bad="#d5d9df")
 CHANNELS = {"paper": ["change"], "daily": ["return", "volatility"], "seasonal": ["departure from the season"]}
@@ -36,11 +36,11 @@ NAME_INCHES = 0.44
 class Mosaic:
     """A frame's patches side by side, as one image."""
 
-    def __init__(self, studio: Studio) -> None:
-        self.layout, self.heatmap = studio.layout, studio.heatmap
+    def __init__(self, renderer: Renderer) -> None:
+        self.layout, self.heatmap = renderer.layout, renderer.heatmap
         self.across = math.ceil(math.sqrt(self.layout.patches))
         self.down = math.ceil(self.layout.patches / self.across)
-        self.pixels = studio.config.layout.kind == "deepinsight"
+        self.pixels = renderer.config.layout.kind == "deepinsight"
         # Pixels are drawn enlarged, so that a gap can be thinner than one.
         self.zoom = -(-24 // max(self.heatmap.height, self.heatmap.width))
         self.pitch = self.zoom * np.array([self.heatmap.height, self.heatmap.width]) + 1
@@ -92,15 +92,15 @@ def _chosen(lineup: Lineup, method: str | None) -> tuple[str, Run]:
     return method, runs[lineup.first(method)]
 
 
-def _arrangement(studio: Studio) -> str:
-    layout, (height, width, _) = studio.layout, studio.frame_shape
+def _arrangement(renderer: Renderer) -> str:
+    layout, (height, width, _) = renderer.layout, renderer.frame_shape
     series = f"{len(layout.series):,} series"
-    if studio.config.model.network == "mlp":
+    if renderer.config.model.network == "mlp":
         return f"sees {series} as a vector, with no neighbours"
-    if studio.config.layout.kind == "deepinsight":
+    if renderer.config.layout.kind == "deepinsight":
         return f"sees {series} as {counted(len(set(layout.cells)), 'pixel')} of a {height}×{width} frame"
     frames = f"{counted(layout.patches, 'frame')} of {height}×{width} pixels"
-    models = "" if layout.patches == 1 else ", with one model" if studio.config.model.shared else ", a model for each"
+    models = "" if layout.patches == 1 else ", with one model" if renderer.config.model.shared else ", a model for each"
     return f"sees {series} in {frames}{models}"
 
 
@@ -114,19 +114,21 @@ def plot_frame(
     """A run's frame at an origin, by default the last, with its series named. Of two channels, the first is drawn."""
     lineup = Lineup(evaluation, groups)
     method, run = _chosen(lineup, method)
-    row, studio = evaluation.origins[origin_at(evaluation, origin)], run.studio
-    frame = studio.heatmap.paint(studio.encoding.encode(run.own(evaluation.panel))[[row]])[:, 0, ..., 0]
-    mosaic = Mosaic(studio)
-    tiles = 1.5 * math.sqrt(len(set(studio.layout.cells))) if mosaic.pixels else mosaic.across * studio.layout.shape[1]
+    row, renderer = evaluation.origins[origin_at(evaluation, origin)], run.renderer
+    frame = renderer.heatmap.paint(renderer.encoding.encode(run.own(evaluation.panel))[[row]])[:, 0, ..., 0]
+    mosaic = Mosaic(renderer)
+    tiles = (
+        1.5 * math.sqrt(len(set(renderer.layout.cells))) if mosaic.pixels else mosaic.across * renderer.layout.shape[1]
+    )
     inches = max(2.9, NAME_INCHES * min(tiles, 33))
     figure = Picture((max(inches + 0.9, HALF), inches * min(mosaic.aspect, 1.5) + 0.9), layout="compressed")
     axes = figure.subplots()
     image = mosaic.draw(axes, frame, lineup.colour(method))
     mosaic.name(axes, inches)
-    label = f"{CHANNELS[studio.config.video.encoding][0]}, as a grey level"
+    label = f"{CHANNELS[renderer.config.video.encoding][0]}, as a grey level"
     figure.colorbar(image, label=label, ticks=[0, 128, 255], fraction=0.15 / inches).outline.set_visible(False)  # type: ignore[operator]
     axes.set_xlabel(f"the frame of {moment(evaluation.panel.dates[row])}")
-    figure.headline(f"{short(method)} {_arrangement(studio)}")
+    figure.headline(f"{short(method)} {_arrangement(renderer)}")
     return figure
 
 
@@ -163,7 +165,7 @@ def play_video(
         f"{method} was fitted or selected on dates after {moment(panel.dates[row])}, so its video is no forecast.",
     )
     films, context = run.film(panel, row), run.config.task.context
-    mosaic, channels = Mosaic(run.studio), CHANNELS[run.config.video.encoding]
+    mosaic, channels = Mosaic(run.renderer), CHANNELS[run.config.video.encoding]
 
     figure = Picture((HALF, 1.15 + 2.2 * min(mosaic.aspect, 1.5) * len(channels)), dpi=130)
     images, names = [], []
@@ -175,7 +177,7 @@ def play_video(
             axes.set_xlabel(f"{side} {channels[channel]}")
             names += mosaic.name(axes, 2.2) if len(panel.series) <= NAMED_IN_VIDEO else []
     clock = figure.supxlabel(" ", fontsize=9)
-    true, predicted = (film[context:, ..., 0][:, run.studio.heatmap.mask[..., 0]].astype(float) for film in films)
+    true, predicted = (film[context:, ..., 0][:, run.renderer.heatmap.mask[..., 0]].astype(float) for film in films)
     title = (
         f"{short(method)}: the predicted frames keep {predicted.std() / max(true.std(), 1):.0%} "
         f"of the true contrast, and miss by {np.abs(true - predicted).mean():.0f} grey levels"

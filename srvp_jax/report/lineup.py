@@ -10,8 +10,8 @@ import pandas as pd
 from data_pipeline.errors import require
 from data_pipeline.wording import listed
 from srvp_jax.evaluation.results import Evaluation
+from srvp_jax.methods.video.run import Run
 from srvp_jax.report.page import BLUE, ORANGE, Picture
-from srvp_jax.training.run import Run
 
 Groups = Mapping[str, Sequence[str]]
 """A label, and the methods that are drawn as one under it, such as a variant's seeds."""

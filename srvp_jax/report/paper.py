@@ -19,7 +19,7 @@ FIRST_DAY = datetime.date(2019, 1, 2)
 def published(evaluation: Evaluation) -> pd.Series | None:
     """The paper's numbers under the evaluation's names, if it has the paper's assets, task and test year."""
     panel, numbers = evaluation.panel, dict(zip(PAPER_TICKERS, NEXT_DAY, strict=True))
-    days = panel.dates[panel.targets(evaluation.origins).ravel()]
+    days = panel.dates[panel.future_rows(evaluation.origins).ravel()]
     if (
         sorted(name.upper() for name in panel.series) == sorted(numbers)
         and (panel.task.target, panel.task.period) == (TaskConfig.target, TaskConfig.period)

@@ -17,16 +17,16 @@ from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.splits import Split
 from srvp_jax.console import progress_bar, working
-from srvp_jax.forecasting.studio import Studio
+from srvp_jax.methods.video.folder import RunFolder
+from srvp_jax.methods.video.renderer import Renderer
+from srvp_jax.methods.video.validation import Validation
 from srvp_jax.model.platform import on_cpu, takes_half
 from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
-from srvp_jax.training.folder import RunFolder
 from srvp_jax.training.memory import if_out_of_memory
 from srvp_jax.training.signals import stop_requests
 from srvp_jax.training.step import Metrics, TrainState
 from srvp_jax.training.stepper import Stepper
-from srvp_jax.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ HOSTS_CONFER_EVERY = 10
 @dataclass
 class Loop:
     folder: RunFolder
-    studio: Studio
+    renderer: Renderer
     history: Panel
     split: Split
     devices: Devices
@@ -59,23 +59,23 @@ class Loop:
 
     @cached_property
     def validation(self) -> Validation:
-        return Validation(self.studio, self.graph, self.history, self.split)
+        return Validation(self.renderer, self.graph, self.history, self.split)
 
     def run(self) -> None:
         with self.devices.together():
             for step in self._unscored() if self.devices.leads else ():
                 self._validate(step, checkpoints.restore(self.folder, step, self.states))
-        if self.step < self.studio.config.train.steps:
+        if self.step < self.renderer.config.train.steps:
             self._train()
         if self.devices.leads:
-            self.folder.prune(self.studio.config.train.steps)
+            self.folder.prune(self.renderer.config.train.steps)
 
     def _due(self, step: int, every: int) -> bool:
-        return step % every == 0 or step == self.studio.config.train.steps
+        return step % every == 0 or step == self.renderer.config.train.steps
 
     def _unscored(self) -> list[int]:
         """The checkpoints that missed their validation, or had it on other origins than the coming ones will."""
-        config, lines = self.studio.config.train, self.folder.validations()
+        config, lines = self.renderer.config.train, self.folder.validations()
         if config.steps in lines:
             return []
         return [
@@ -86,12 +86,12 @@ class Loop:
         ]
 
     def _train(self) -> None:
-        config = self.studio.config.train
-        video = self.studio.render(self.history.rows(0, self.split.validation_start))
+        config = self.renderer.config.train
+        video = self.renderer.render(self.history.rows(0, self.split.validation_start))
         in_a_step = "Lower --train.batch_size, or use a smaller config."
         with working("compiling"), if_out_of_memory(in_a_step):
             starts = self.split.clip_starts
-            stepper = Stepper(self.studio, video, starts, self.devices, self.graph, self.states, self.step)
+            stepper = Stepper(self.renderer, video, starts, self.devices, self.graph, self.states, self.step)
             self.states = stepper.states
         with progress_bar() as progress:
             bar = progress.add_task("training", total=config.steps, completed=self.step)
@@ -115,7 +115,7 @@ class Loop:
 
     def _advance(self, stepper: Stepper, stop: list[int], show: Callable[..., None]) -> float | None:
         """Take steps up to the next checkpoint or a stop, and give the last one's loss."""
-        config = self.studio.config.train
+        config = self.renderer.config.train
         previous: list[Metrics] = []
         while True:
             started = time.perf_counter()
@@ -159,8 +159,8 @@ class Loop:
         return step.result()
 
     def _warn_if_slow(self, seconds: float) -> None:
-        steps = self.studio.config.train.steps
-        units = "" if takes_half(self.studio.config) else ", in float32, which is the default without bfloat16 units"
+        steps = self.renderer.config.train.steps
+        units = "" if takes_half(self.renderer.config) else ", in float32, which is the default without bfloat16 units"
         if seconds > SLOW_STEP * len(self.states):
             whole, thousand = (datetime.timedelta(seconds=round(seconds * n)) for n in (steps, 1000))
             log.warning(
@@ -185,7 +185,7 @@ class Loop:
         )
 
     def _save(self) -> None:
-        config, states = self.studio.config.train, jax.device_get(self.states)
+        config, states = self.renderer.config.train, jax.device_get(self.states)
         if not all(np.isfinite(array).all() for array in jax.tree.leaves(states)):
             raise self._diverged()
         checkpoints.save(self.folder, self.step, states)
@@ -201,4 +201,4 @@ class Loop:
                 self.folder.remove_checkpoint(step)
             raise self._diverged()
         self.folder.log({"step": step, "validation_ql": score} | ({"validation_origins": drawn} if drawn else {}))
-        log.info(f"step {step:,} of {self.studio.config.train.steps:,}: {news}validation QL {score:.4f}")
+        log.info(f"step {step:,} of {self.renderer.config.train.steps:,}: {news}validation QL {score:.4f}")

@@ -13,7 +13,7 @@ from data_pipeline.errors import require
 from data_pipeline.heatmap import Video
 from data_pipeline.loaders import load_batches
 from data_pipeline.windows import Windows, choose_run_length
-from srvp_jax.forecasting.studio import Studio
+from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.model.platform import device_memory, takes_half
 from srvp_jax.training.devices import Devices
 from srvp_jax.training.memory import host_memory
@@ -41,7 +41,7 @@ class Stepper:
 
     def __init__(
         self,
-        studio: Studio,
+        renderer: Renderer,
         video: Video,
         starts: range,
         devices: Devices,
@@ -49,12 +49,12 @@ class Stepper:
         states: list[TrainState],
         step: int,
     ) -> None:
-        config, train = studio.config, studio.config.train
+        config, train = renderer.config, renderer.config.train
         window = config.task.context + config.task.horizon
         length = choose_run_length(train.batch_size, min(train.run_length, len(starts) // 2), devices.mesh.size)
         runs = train.batch_size // length
-        windows = Windows(starts, window, length, runs, studio.patches_of_models, train.seed, devices.share(runs))
-        self.studio, self.devices, self.step, self.states = studio, devices, step, devices.replicate(states)
+        windows = Windows(starts, window, length, runs, renderer.patches_of_models, train.seed, devices.share(runs))
+        self.renderer, self.devices, self.step, self.states = renderer, devices, step, devices.replicate(states)
 
         patches, frames = next(load_batches("memory", video, windows, range(1)))
         example = self.states[0], self._batch(patches[0], frames[0]), hyper_at(train, 0)
@@ -79,13 +79,13 @@ class Stepper:
         )
 
     def _batch(self, patches: np.ndarray, frames: np.ndarray) -> Batch:
-        return self.devices.split(Batch(frames, self.studio.heatmap.mask[patches]))
+        return self.devices.split(Batch(frames, self.renderer.heatmap.mask[patches]))
 
     def __call__(self) -> list[Metrics]:
         """Start a step of each model. It replaces `states`."""
         metrics = []
         for model, share in enumerate(zip(*next(self.batches), strict=True)):
-            hyper = hyper_at(self.studio.config.train, self.step, model)
+            hyper = hyper_at(self.renderer.config.train, self.step, model)
             self.states[model], own = self.compiled(self.states[model], self._batch(*share), hyper)
             metrics.append(own)
         self.step += 1

@@ -23,7 +23,7 @@ from data_pipeline.layouts import make_layout
 from data_pipeline.panel import Panel
 from srvp_jax.config import Config
 from srvp_jax.console import console, progress_bar, send_messages
-from srvp_jax.training.folder import RunFolder
+from srvp_jax.methods.video.folder import RunFolder
 from srvp_jax.training.memory import host_memory
 from srvp_jax.training.signals import stop_requests
 
@@ -44,7 +44,9 @@ class Job:
     config_name: str | None = None
 
     def train(self) -> None:
-        from srvp_jax.training.train import train_on  # Not at the top: a worker settles on its cores before JAX loads.
+        from srvp_jax.methods.video.train import (
+            train_on,  # Not at the top: a worker settles on its cores before JAX loads.
+        )
 
         train_on(self.panel, self.history_rows, self.config, self.folder, self.config_name)
 

@@ -71,9 +71,9 @@ def move_together(samples: Samples, panel: Panel) -> Samples:
     require(last > 0, f"Too few rows: joint paths need more than {panel.task.horizon + 1}.")
     starts = np.linspace(max(last - TEMPLATE_ROWS, 0), last, len(samples)).round().astype(int)
     if panel.task.prices:
-        template = panel.join(len(panel) - 1, panel.returns[panel.targets(starts)])
+        template = panel.join(len(panel) - 1, panel.returns[panel.future_rows(starts)])
     else:
-        template = panel.values[panel.targets(starts)] - panel.values[starts, None]
+        template = panel.values[panel.future_rows(starts)] - panel.values[starts, None]
     return _ranked_like(template, np.sort(samples, axis=0))
 
 

@@ -15,7 +15,7 @@ from data_pipeline.sources.names import is_field, look_up
 from data_pipeline.wording import listed
 
 if TYPE_CHECKING:
-    from srvp_jax.training.run import Run
+    from srvp_jax.methods.video.run import Run
 
 log = logging.getLogger(__name__)
 

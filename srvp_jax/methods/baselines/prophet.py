@@ -8,8 +8,8 @@ import pandas as pd
 from jaxtyping import Float
 
 from data_pipeline.panel import Origins, Panel
-from srvp_jax.baselines.base import EachSeries, Predict
 from srvp_jax.forecasting.forecast import Forecast
+from srvp_jax.methods.baselines.base import EachSeries, Predict
 
 MISSING = "The baseline prophet needs its package: pip install prophet."
 

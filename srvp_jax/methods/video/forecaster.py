@@ -11,32 +11,32 @@ from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.wording import moment
 from srvp_jax.console import progress_bar
-from srvp_jax.forecasting.calibration import Claim, Errors, Samples
 from srvp_jax.forecasting.forecast import Forecast
-from srvp_jax.forecasting.sampler import Sampler
-from srvp_jax.forecasting.studio import Studio
+from srvp_jax.methods.calibration import Claim, Errors, Samples
+from srvp_jax.methods.video.renderer import Renderer
+from srvp_jax.methods.video.sampler import Sampler
 
 
 class Contexts:
     """The frames that a model sees at some origins, and the way from its sampled tiles to the task's values."""
 
-    def __init__(self, studio: Studio, panel: Panel, origins: Origins) -> None:
-        needed = studio.encoding.first_row(panel.task) + panel.task.context
+    def __init__(self, renderer: Renderer, panel: Panel, origins: Origins) -> None:
+        needed = renderer.encoding.first_row(panel.task) + panel.task.context
         require(origins.min(initial=needed) + 1 >= needed, f"Too few rows: a forecast needs {needed} up to its origin.")
-        self.origins, self.decode = origins, studio.encoding.decoder(panel)
+        self.origins, self.decode = origins, renderer.encoding.decoder(panel)
         rows = np.unique(origins[:, None] - np.arange(panel.task.context))
-        self.video = studio.heatmap.paint(studio.encoding.encode(panel)[rows])
+        self.video = renderer.heatmap.paint(renderer.encoding.encode(panel)[rows])
         self.dates, self.places = panel.dates[rows], rows.searchsorted(origins)
 
     def samples(self, sampler: Sampler, count: int) -> Iterator[Samples]:
         futures = sampler.futures(self.video, self.dates, self.places, count)
         for origin, tiles in zip(self.origins, futures, strict=True):
-            yield self.decode(origin, sampler.studio.heatmap.read(tiles))
+            yield self.decode(origin, sampler.renderer.heatmap.read(tiles))
 
 
 def raw_samples(sampler: Sampler, panel: Panel, origins: Origins, samples: int) -> Iterator[Samples]:
     """For each origin, the model's own samples of the task's values."""
-    yield from Contexts(sampler.studio, panel, origins).samples(sampler, samples)
+    yield from Contexts(sampler.renderer, panel, origins).samples(sampler, samples)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class VideoForecaster:
         """What is known of the errors at the end of the history."""
         if self.stored_errors:
             return self.stored_errors
-        config, rows = self.sampler.studio.config, len(self.history)
+        config, rows = self.sampler.renderer.config, len(self.history)
         first = max(rows - config.task.horizon - config.forecast.calibration_start, 0)
         known = self._follow(Errors.none(config.task.horizon), self.history, range(first, rows), first)
         return deque(known, maxlen=1).pop()
@@ -61,7 +61,7 @@ class VideoForecaster:
 
     def samples(self, panel: Panel, origins: Origins) -> Iterator[Samples]:
         """For each origin, calibrated samples of each step and series."""
-        config, last = self.sampler.studio.config.forecast, self.history.dates[-1]
+        config, last = self.sampler.renderer.config.forecast, self.history.dates[-1]
         require(
             panel.dates[origins[0]] >= last,
             f"The model saw data up to {moment(last)}, so it cannot forecast from {moment(panel.dates[origins[0]])}.",
@@ -74,8 +74,8 @@ class VideoForecaster:
                 yield np.maximum(samples, -100) if panel.task.prices else samples  # No price falls below zero.
 
     def _calibrated(self, raw: Iterator[Samples], panel: Panel, origins: Origins) -> Iterator[Samples]:
-        studio = self.sampler.studio
-        config, widths = studio.config.forecast, studio.encoding.widths(panel)
+        renderer = self.sampler.renderer
+        config, widths = renderer.config.forecast, renderer.encoding.widths(panel)
         start = int(panel.dates.searchsorted(self.history.dates[-1], side="right"))
         later = self._follow(self.errors, panel, range(start, origins[-1] + 1), start - panel.task.horizon)
         row, errors = start - 1, self.errors
@@ -86,10 +86,10 @@ class VideoForecaster:
 
     def _follow(self, errors: Errors, panel: Panel, rows: range, first_origin: int) -> Iterator[Errors]:
         """The errors known at each of `rows`. That of step h becomes known h rows after its origin."""
-        studio, task = self.sampler.studio, panel.task
-        config, widths = studio.config.forecast, studio.encoding.widths(panel)
+        renderer, task = self.sampler.renderer, panel.task
+        config, widths = renderer.config.forecast, renderer.encoding.widths(panel)
         # Widths need a few rows to settle.
-        first = max(first_origin, studio.encoding.first_row(task) + task.context + task.horizon)
+        first = max(first_origin, renderer.encoding.first_row(task) + task.context + task.horizon)
         raw = raw_samples(self.sampler, panel, np.arange(first, rows.stop - 1), config.validation_samples)
         claims: deque[Claim] = deque(maxlen=task.horizon)
         for row in range(min(rows.start, first), rows.stop):

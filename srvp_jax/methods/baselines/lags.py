@@ -10,8 +10,8 @@ from data_pipeline.dates import season_of
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
-from srvp_jax.baselines.base import Baseline, EachSeries, Fitted, Predict, spread
 from srvp_jax.forecasting.forecast import Forecast, Forecaster
+from srvp_jax.methods.baselines.base import Baseline, EachSeries, Fitted, Predict, spread
 
 Regression = Callable[[Float[np.ndarray, "cases lags"]], Float[np.ndarray, "cases steps"]]
 Learn = Callable[[Float[np.ndarray, "cases lags"], Float[np.ndarray, "cases steps"]], Regression]
@@ -46,7 +46,7 @@ def fit_on_lags(history: Panel, learn: Learn, holds_back: bool = False) -> Predi
         return cases(windows, centre), centre
 
     x, centre = inputs(history, past)
-    y = cases(history.values[history.targets(past)], centre)
+    y = cases(history.values[history.future_rows(past)], centre)
     regression = learn(x, y)
     if holds_back:
         _, _, x, y = hold_back(x, y)
@@ -114,7 +114,7 @@ class Lstm(Baseline):
         return 15.0
 
     def fit(self, history: Panel) -> Forecaster:
-        from srvp_jax.baselines.recurrent import train_lstm
+        from srvp_jax.methods.baselines.recurrent import train_lstm
 
         def learn(x: np.ndarray, y: np.ndarray) -> Regression:
             return train_lstm(*hold_back(x, y), self.width, self.steps)

@@ -5,12 +5,12 @@ from importlib.util import find_spec
 
 from data_pipeline.errors import require
 from data_pipeline.settings import TaskConfig
-from srvp_jax.baselines.base import Baseline
-from srvp_jax.baselines.classical import Arima, Ets, Var
-from srvp_jax.baselines.lags import Boosting, Lstm, Ridge
-from srvp_jax.baselines.naive import Ewma, Persistence, SeasonalNaive, Sma, Up
-from srvp_jax.baselines.prophet import MISSING, Prophet
-from srvp_jax.baselines.walks import Garch, Har, RandomWalk
+from srvp_jax.methods.baselines.base import Baseline
+from srvp_jax.methods.baselines.classical import Arima, Ets, Var
+from srvp_jax.methods.baselines.lags import Boosting, Lstm, Ridge
+from srvp_jax.methods.baselines.naive import Ewma, Persistence, SeasonalNaive, Sma, Up
+from srvp_jax.methods.baselines.prophet import MISSING, Prophet
+from srvp_jax.methods.baselines.walks import Garch, Har, RandomWalk
 
 BASELINES: dict[str, Baseline] = {
     "up": Up(),

@@ -10,8 +10,8 @@ from data_pipeline.dates import season_of
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
-from srvp_jax.baselines.base import Baseline, EachSeries, Fitted, Predict, Values, spread
 from srvp_jax.forecasting.forecast import Forecast, Forecaster
+from srvp_jax.methods.baselines.base import Baseline, EachSeries, Fitted, Predict, Values, spread
 
 
 class Flat(Baseline):
@@ -79,5 +79,5 @@ class SeasonalNaive(EachSeries):
 
         past = origins_of(season, len(history), history.task)
         require(len(past), f"{len(history)} rows are fewer than a season of {season} and the horizon.")
-        errors = (filled(history)[history.targets(past)] - repeat(history, past))[..., 0]
+        errors = (filled(history)[history.future_rows(past)] - repeat(history, past))[..., 0]
         return lambda panel, origins: spread(repeat(panel, origins), np.ones(1), errors)

@@ -18,23 +18,23 @@ from data_pipeline.errors import require, require_local
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
 from srvp_jax.console import working
-from srvp_jax.forecasting.calibration import Errors
 from srvp_jax.forecasting.forecast import Forecast
-from srvp_jax.forecasting.studio import Studio
-from srvp_jax.training.folder import Description, RunFolder, fingerprint
+from srvp_jax.methods.calibration import Errors
+from srvp_jax.methods.video.folder import Description, RunFolder, fingerprint
+from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.versions import code_key
 
 if TYPE_CHECKING:
-    from srvp_jax.forecasting.video import VideoForecaster
+    from srvp_jax.methods.video.forecaster import VideoForecaster
 
 log = logging.getLogger(__name__)
 
 Film = UInt8[np.ndarray, "frames patches height width channels"]
 
 
-def studio_of(description: Description) -> Studio:
+def renderer_of(description: Description) -> Renderer:
     config = description.config
-    return Studio(config, description.layout, ENCODINGS[config.video.encoding](**description.encoding))
+    return Renderer(config, description.layout, ENCODINGS[config.video.encoding](**description.encoding))
 
 
 class Run:
@@ -46,7 +46,7 @@ class Run:
         self._folder = RunFolder(Path(path).absolute())
         self._description = self._folder.description()
         with self._folder.reading("run.json"):
-            self.config, self.studio = self._description.config, studio_of(self._description)
+            self.config, self.renderer = self._description.config, renderer_of(self._description)
         self.steps = self._folder.steps()
         self.step = self._folder.best_step() if step is None else step
         require(self.step in self.steps, f"{path} has no checkpoint of step {step}, only of {self.steps}.")
@@ -75,18 +75,18 @@ class Run:
 
     @cached_property
     def forecaster(self) -> "VideoForecaster":
-        from srvp_jax.forecasting.sampler import Sampler
-        from srvp_jax.forecasting.video import VideoForecaster
+        from srvp_jax.methods.video.forecaster import VideoForecaster
+        from srvp_jax.methods.video.sampler import Sampler
         from srvp_jax.training import checkpoints
 
-        graph, blank = checkpoints.new_models(self.studio)
+        graph, blank = checkpoints.new_models(self.renderer)
         weights = [(state.params, state.statistics) for state in checkpoints.restore(self._folder, self.step, blank)]
         errors = Errors(self._stored["errors"]) if "errors" in self._stored else None
-        return VideoForecaster(Sampler(self.studio, graph, weights), self.history, errors)
+        return VideoForecaster(Sampler(self.renderer, graph, weights), self.history, errors)
 
     def own(self, panel: Panel) -> Panel:
         """The run's series out of `panel`, in the run's order and under its task."""
-        return Panel(panel.select(self.studio.layout.series).table, self.config.task)
+        return Panel(panel.select(self.renderer.layout.series).table, self.config.task)
 
     def forecast(self, panel: Panel, origins: Origins) -> Forecast:
         """For the run's series, in the order that they have in `panel`."""
@@ -103,11 +103,11 @@ class Run:
     def film(self, panel: Panel, origin: int) -> tuple[Film, Film]:
         """The context and the future as they came, and the same with the median of the predicted futures."""
         own, task = self.own(panel), self.config.task
-        video = self.studio.render(own)
+        video = self.renderer.render(own)
         true = video[:, origin - task.context + 1 : origin + task.horizon + 1].swapaxes(0, 1)
         samples = self.config.forecast.validation_samples
         (futures,) = self.forecaster.sampler.futures(video, own.dates, np.array([origin]), samples, whole_frames=True)
-        predicted = np.rint(np.median(futures, axis=0) * self.studio.heatmap.mask).astype(np.uint8)
+        predicted = np.rint(np.median(futures, axis=0) * self.renderer.heatmap.mask).astype(np.uint8)
         return true, np.concatenate([true[: task.context], predicted])
 
     @property

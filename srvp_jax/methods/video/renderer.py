@@ -16,7 +16,7 @@ PAPER_TILES = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Studio:
+class Renderer:
     config: Config
     layout: Layout
     encoding: Encoding

@@ -15,14 +15,14 @@ from data_pipeline.settings import DataConfig
 from data_pipeline.splits import Split, split_history
 from data_pipeline.wording import moment
 from srvp_jax.config import Config
-from srvp_jax.forecasting.studio import Studio
+from srvp_jax.methods.video.folder import ELSEWHERE, Description, RunFolder, differences, fingerprint
+from srvp_jax.methods.video.renderer import Renderer
+from srvp_jax.methods.video.resuming import Command, load_data, stored_run
+from srvp_jax.methods.video.run import Run, renderer_of
 from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
-from srvp_jax.training.folder import ELSEWHERE, Description, RunFolder, differences, fingerprint
 from srvp_jax.training.loop import Loop
 from srvp_jax.training.memory import if_out_of_memory
-from srvp_jax.training.resuming import Command, load_data, stored_run
-from srvp_jax.training.run import Run, studio_of
 from srvp_jax.versions import library_versions
 
 log = logging.getLogger(__name__)
@@ -55,12 +55,12 @@ def train_on(
                 lock.enter_context(folder.locked())
             if step := max(folder.steps(), default=0) if devices.leads else 0:
                 description = _continued(folder, step, config, data, history_rows)
-                studio = studio_of(description)
+                renderer = renderer_of(description)
             else:
-                studio = _fresh(config, history, split)
-                fitted = studio.layout, vars(studio.encoding)
+                renderer = _fresh(config, history, split)
+                fitted = renderer.layout, vars(renderer.encoding)
                 description = Description(config, data, *fitted, history_rows, library_versions())
-            graph, states = checkpoints.new_models(studio)
+            graph, states = checkpoints.new_models(renderer)
             if 0 < step < config.train.steps:
                 states = checkpoints.restore(folder, step, states)
             if devices.leads:
@@ -75,7 +75,7 @@ def train_on(
                 f"{f'Resuming at step {resumed:,}' if resumed else 'Training'} on {devices}: "
                 f"{len(panel.series)} series, {history_rows:,} rows up to {moment(history.dates[-1])}, in {workdir}"
             )
-        Loop(folder, studio, history, split, devices, graph, states, int(resumed)).run()
+        Loop(folder, renderer, history, split, devices, graph, states, int(resumed)).run()
         with devices.together():
             run = Run(workdir) if devices.leads else None
             if run and config.forecast.samples:
@@ -84,11 +84,11 @@ def train_on(
         return run
 
 
-def _fresh(config: Config, history: Panel, split: Split) -> Studio:
+def _fresh(config: Config, history: Panel, split: Split) -> Renderer:
     require(
         np.isfinite(history.outcomes[split.validation_start :]).any(), "The validation span holds no observed value."
     )
-    return Studio.fit(config, history.rows(0, split.validation_start))
+    return Renderer.fit(config, history.rows(0, split.validation_start))
 
 
 def _continued(folder: RunFolder, step: int, config: Config, data: dict[str, str], history_rows: int) -> Description:

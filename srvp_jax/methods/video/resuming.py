@@ -15,7 +15,7 @@ from data_pipeline.panel import Panel
 from data_pipeline.splits import load_for_training
 from data_pipeline.wording import moment
 from srvp_jax.config import PRESETS, Config
-from srvp_jax.training.folder import ELSEWHERE, Description, RunFolder, changes
+from srvp_jax.methods.video.folder import ELSEWHERE, Description, RunFolder, changes
 from srvp_jax.variants import VARIANTS
 
 log = logging.getLogger(__name__)

@@ -15,9 +15,9 @@ import numpy as np
 
 from data_pipeline.cache import cache_folder, mark_used, replacing, trim
 from data_pipeline.panel import Origins, Panel
-from srvp_jax.baselines.base import Baseline, cause_of, concatenate, failed
 from srvp_jax.console import progress_bar
 from srvp_jax.forecasting.forecast import Forecast, Method
+from srvp_jax.methods.baselines.base import Baseline, cause_of, concatenate, failed
 from srvp_jax.versions import BASELINE_LIBRARIES, code_key
 
 WORKERS_PAY_FROM = 8.0

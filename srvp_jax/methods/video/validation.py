@@ -10,9 +10,9 @@ from flax import nnx
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import Split
 from srvp_jax.forecasting.forecast import Forecast, quantile_loss
-from srvp_jax.forecasting.sampler import Sampler
-from srvp_jax.forecasting.studio import Studio
-from srvp_jax.forecasting.video import Contexts
+from srvp_jax.methods.video.forecaster import Contexts
+from srvp_jax.methods.video.renderer import Renderer
+from srvp_jax.methods.video.sampler import Sampler
 from srvp_jax.training.step import TrainState
 
 MOST_ORIGINS = 512
@@ -22,7 +22,7 @@ MOST_FORECASTS = 2**15
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    studio: Studio
+    renderer: Renderer
     graph: nnx.GraphDef
     history: Panel
     split: Split
@@ -33,7 +33,7 @@ class Validation:
         origins, most = self.split.validation_origins, min(MOST_ORIGINS, MOST_FORECASTS // len(self.history.series))
         if len(origins) <= most:
             return origins
-        observed = np.isfinite(self.history.outcomes).any(axis=1)[self.history.targets(origins)].any(axis=1)
+        observed = np.isfinite(self.history.outcomes).any(axis=1)[self.history.future_rows(origins)].any(axis=1)
         return np.sort(np.random.default_rng(0).permutation(origins[observed])[:most])
 
     @property
@@ -43,13 +43,16 @@ class Validation:
 
     def loss(self, states: Sequence[TrainState]) -> float:
         """The quantile loss of the model's own forecasts, before any calibration."""
-        return self._loss(Sampler(self.studio, self.graph, [(state.params, state.statistics) for state in states]))
+        return self._loss(Sampler(self.renderer, self.graph, [(state.params, state.statistics) for state in states]))
 
     @cached_property
     def _loss(self) -> Callable[[Sampler], float]:
         """What passes over all rows is done once, for every checkpoint."""
-        history, samples = self.history, self.studio.config.forecast.validation_samples
-        contexts, actual = Contexts(self.studio, history, self.origins), history.outcomes[history.targets(self.origins)]
+        history, samples = self.history, self.renderer.config.forecast.validation_samples
+        contexts, actual = (
+            Contexts(self.renderer, history, self.origins),
+            history.outcomes[history.future_rows(self.origins)],
+        )
         deviation = np.nanstd(history.values[: self.split.validation_start], axis=0)
 
         def loss(sampler: Sampler) -> float:

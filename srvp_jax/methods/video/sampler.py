@@ -19,7 +19,7 @@ from data_pipeline.heatmap import Video
 from data_pipeline.panel import Origins
 from srvp_jax.config import Config
 from srvp_jax.forecasting.draws import uniform_draws
-from srvp_jax.forecasting.studio import Studio
+from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.model.layers import Mode
 from srvp_jax.model.platform import compiler_options, device_memory, takes_half
 
@@ -69,17 +69,17 @@ def _sample_function(graph: nnx.GraphDef, mode: Mode, mesh: Mesh) -> jax.stages.
 
 
 class Sampler:
-    """`weights` holds the parameters and the running statistics of each of the studio's models."""
+    """`weights` holds the parameters and the running statistics of each of the renderer's models."""
 
-    def __init__(self, studio: Studio, graph: nnx.GraphDef, weights: Sequence[tuple[nnx.State, nnx.State]]) -> None:
-        config, mesh = studio.config, Mesh(np.array(jax.local_devices()), "bundles")
-        self.studio, self.sample = studio, _sample_function(graph, Mode(half=takes_half(config)), mesh)
+    def __init__(self, renderer: Renderer, graph: nnx.GraphDef, weights: Sequence[tuple[nnx.State, nnx.State]]) -> None:
+        config, mesh = renderer.config, Mesh(np.array(jax.local_devices()), "bundles")
+        self.renderer, self.sample = renderer, _sample_function(graph, Mode(half=takes_half(config)), mesh)
         everywhere = NamedSharding(mesh, PartitionSpec())
-        self.weights, self.averaging = jax.device_put((list(weights), studio.heatmap.averaging), everywhere)
+        self.weights, self.averaging = jax.device_put((list(weights), renderer.heatmap.averaging), everywhere)
         self.bundles = mesh.size * bundles_per_device(config)
 
     def noise(self, date: pd.Timestamp, samples: int) -> Float[np.ndarray, "bundles samples noise"]:
-        config = self.studio.config
+        config = self.renderer.config
         size = config.model.state_size + (config.task.context + config.task.horizon - 1) * config.model.noise_size
         draws = uniform_draws(config.train.seed, date, samples + -samples % BUNDLE, size)
         return ndtri(draws).astype(np.float32).reshape(-1, BUNDLE, size)
@@ -101,7 +101,7 @@ class Sampler:
         self, video: Video, dates: pd.DatetimeIndex, origins: Origins, samples: int, whole_frames: bool = False
     ) -> Iterator[Float[np.ndarray, "samples steps patches *tiles channels"]]:
         """For each origin, the mean grey levels of the tiles in its sampled futures, or their whole frames."""
-        context, bundles = self.studio.config.task.context, -(-samples // BUNDLE)
+        context, bundles = self.renderer.config.task.context, -(-samples // BUNDLE)
         averaging = None if whole_frames else self.averaging
 
         def jobs(patches: Sequence[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -112,7 +112,7 @@ class Sampler:
                     (video[patch, origin - context + 1 : origin + 1], part) for patch in patches for part in noise
                 )
 
-        models = self.studio.patches_of_models
+        models = self.renderer.patches_of_models
         streams = [self._results(model, jobs(patches), averaging) for model, patches in enumerate(models)]
         for _ in origins:
             patches = [

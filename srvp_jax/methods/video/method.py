@@ -7,9 +7,9 @@ from pathlib import Path
 from data_pipeline.errors import require_local
 from data_pipeline.panel import Panel
 from srvp_jax.config import Config
-from srvp_jax.training.folder import fingerprint
-from srvp_jax.training.run import Run
-from srvp_jax.training.train import train_on
+from srvp_jax.methods.video.folder import fingerprint
+from srvp_jax.methods.video.run import Run
+from srvp_jax.methods.video.train import train_on
 from srvp_jax.versions import code_key
 
 

@@ -10,8 +10,8 @@ from jaxtyping import Float
 from data_pipeline.dates import season_of
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
-from srvp_jax.baselines.base import Baseline, EachSeries, Fitted, Predict, spread
 from srvp_jax.forecasting.forecast import Forecast, Forecaster
+from srvp_jax.methods.baselines.base import Baseline, EachSeries, Fitted, Predict, spread
 
 STRONG_SEASON = 0.64
 """The seasonal strength above which a series is differenced by season, as in R's `auto.arima`."""

@@ -13,9 +13,9 @@ from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
 from data_pipeline.volatility import WARM_UP, Volatility, off_peg, thinned, unknown_days
-from srvp_jax.baselines.base import Baseline, Fitted, Values, attempt, spread
 from srvp_jax.forecasting.draws import uniform_draws
 from srvp_jax.forecasting.forecast import DECILES, Forecast, Forecaster
+from srvp_jax.methods.baselines.base import Baseline, Fitted, Values, attempt, spread
 
 MEAN_SIZE = np.sqrt(2 / np.pi)
 """The mean absolute value of a standard normal."""
@@ -74,7 +74,7 @@ class Har(Baseline):
 
         past = thinned(origins_of(WARM_UP, len(history), history.task), len(drift))
         expected = width(history, past)
-        errors = days @ (history.returns[history.targets(past)] - drift) / np.where(expected > 0, expected, np.inf)
+        errors = days @ (history.returns[history.future_rows(past)] - drift) / np.where(expected > 0, expected, np.inf)
         observed = history.table.notna().to_numpy()
         known = observed[past] & observed[past + len(days)] & (expected[:, 0] > 0)
         pooled = errors.swapaxes(1, 2)[known & errors.any(axis=(0, 1))]

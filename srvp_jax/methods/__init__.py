@@ -1,0 +1,1 @@
+"""All that forecasts: the video method and its run folder, calibration, and the baselines."""
