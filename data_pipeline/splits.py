@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from data_pipeline.dates import without_skips
 from data_pipeline.errors import require
+from data_pipeline.loading import load_panel
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import DataConfig, TaskConfig
-from data_pipeline.sources import as_table, load_table
 
 YEAR = 252
 
@@ -23,8 +22,7 @@ def first_test_row(dates: pd.DatetimeIndex, config: DataConfig) -> int:
 
 def load_for_training(config: DataConfig, task: TaskConfig, data: pd.DataFrame | None = None) -> tuple[Panel, int]:
     """The panel of `data`, or else of the config's source, and the number of its rows before the test span."""
-    table = load_table(config, task) if data is None else as_table(data, config, task)
-    panel = Panel(without_skips(table, task), task)
+    panel = load_panel(config if data is None else data, task, config)
     rows = first_test_row(panel.dates, config)
     require(rows > 0, f"Too few rows: the data have {len(panel)}, and the test span takes them all.")
     split_history(panel.rows(0, rows), config.validation_share)  # Refuses a short history before any other work.

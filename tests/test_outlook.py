@@ -1,5 +1,4 @@
 import io
-from types import SimpleNamespace
 
 import matplotlib.image
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from made_up import random_prices
 
 from data_pipeline.errors import UserError
+from data_pipeline.loading import load_like
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.spreadsheet import write_csv
@@ -16,7 +16,6 @@ from srvp_jax.config import Config
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS
 from srvp_jax.forecasting.outlook import Outlook, forecast, sample_paths
-from srvp_jax.methods.video.reading import read_for
 from srvp_jax.report.outlook import fan_chart, outlook_text
 
 
@@ -131,6 +130,5 @@ def test_a_run_that_read_a_vendors_file_reads_a_clean_one_too(tmp_path):
     table = random_prices()
     table.to_csv(tmp_path / "clean.csv")
     config = Config().override(data={"column": "Close", "encoding": "utf-16"})
-    run = SimpleNamespace(panel=Panel(table), config=config)
     for data in table, DataConfig(str(tmp_path / "clean.csv")), DataConfig(str(tmp_path / "clean.csv"), wide=True):
-        np.testing.assert_allclose(read_for(run, data).levels, table)
+        np.testing.assert_allclose(load_like(Panel(table), config.data, data).levels, table)

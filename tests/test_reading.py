@@ -1,17 +1,14 @@
 """New data for a run. Only the run's panel and config matter here, so none is trained."""
 
-from types import SimpleNamespace
-
 import pandas as pd
 import pytest
 from made_up import random_prices
 
 from data_pipeline.errors import UserError
+from data_pipeline.loading import load_like
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
-from srvp_jax.config import Config
 from srvp_jax.evaluation.evaluate import evaluate
-from srvp_jax.methods.video.reading import read_for
 
 PRICES = random_prices(60, 3).round(2)
 SPY = PRICES[["A"]].set_axis(["SPY"], axis=1)
@@ -19,8 +16,8 @@ BARS = pd.DataFrame({"Open": 1.5, "Low": 1.0, "Close": PRICES["A"], "Volume": 7}
 
 
 def assert_reads(table, data, **settings):
-    run = SimpleNamespace(panel=Panel(table), config=Config(data=DataConfig(**settings)))
-    pd.testing.assert_frame_equal(read_for(run, data).table, table, check_freq=False, check_index_type=False)
+    panel = load_like(Panel(table), DataConfig(**settings), data)
+    pd.testing.assert_frame_equal(panel.table, table, check_freq=False, check_index_type=False)
 
 
 @pytest.fixture

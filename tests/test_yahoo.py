@@ -14,11 +14,10 @@ from made_up import random_prices
 from yfinance.data import YfData
 
 from data_pipeline.errors import UserError
+from data_pipeline.loading import load_like
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import load_table, yahoo
-from srvp_jax.config import Config
-from srvp_jax.methods.video.reading import read_for
 
 ZONE = "America/New_York"
 DAYS = pd.date_range("2010-01-01", pd.Timestamp.now() + pd.Timedelta(days=2), tz=ZONE)
@@ -162,7 +161,6 @@ def test_a_download_of_the_first_release_is_found(market, tmp_path):
 
 def test_a_run_does_not_repeat_a_failed_download(market):
     market.faults["A"] = "rate limit", 3
-    run = SimpleNamespace(panel=Panel(random_prices(40, 1)), config=Config(data=DataConfig(column="Adj Close")))
     with pytest.raises(UserError, match=r"no prices for A .*Rate limited"):
-        read_for(run, DataConfig())
+        load_like(Panel(random_prices(40, 1)), DataConfig(column="Adj Close"), DataConfig())
     assert market.pauses == 3

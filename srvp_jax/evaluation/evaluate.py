@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from data_pipeline.cache import cache_folder
-from data_pipeline.dates import without_skips
 from data_pipeline.errors import UserError, require
+from data_pipeline.loading import Data, load_like, load_panel
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import DataConfig, TaskConfig
-from data_pipeline.sources import as_table, load_table
 from data_pipeline.splits import first_test_row, origins_of
 from srvp_jax.evaluation.backtest import folds_of
 from srvp_jax.evaluation.results import Evaluation
@@ -30,7 +29,6 @@ from srvp_jax.forecasting.forecast import DECILES, Forecast, Method
 from srvp_jax.methods.baselines import BASELINES, choose_baselines
 from srvp_jax.methods.baselines.base import cause_of, concatenate, failed
 from srvp_jax.methods.baselines.running import Fold, run_baselines
-from srvp_jax.methods.video.reading import table_for
 
 if TYPE_CHECKING:
     from srvp_jax.methods.video.run import Run
@@ -71,9 +69,8 @@ def evaluate(
     require(named or chosen or methods, "There is nothing to score: give a run or a baseline.")
 
     config = DataConfig(str(data)) if isinstance(data, str | Path) else data
-    table = without_skips(_load(config, named, task), task)
-    first, stop = _span(table.index, start, end)
-    panel = Panel(table.iloc[:stop], task)  # Later rows have no say, not even a price that would be refused.
+    panel = _load(config, named, task, end)
+    first, _ = _span(panel.dates, start, end)
     origins = _origins(panel, named, config if isinstance(config, DataConfig) else DataConfig(), first)
     folds = folds_of(panel, origins, refit_every, window)
 
@@ -104,13 +101,15 @@ def _open(run: "str | Path | Run") -> "Run":
     return Run(Path(run))
 
 
-def _load(data: DataConfig | pd.DataFrame | None, runs: Mapping[str, "Run"], task: TaskConfig) -> pd.DataFrame:
-    if data is None:
-        require(runs, "Give a run, or --data to score baselines alone.")
-        return stored_table(runs)[list(next(iter(runs.values())).panel.series)]
-    if runs:
-        return table_for(next(iter(runs.values())), data)
-    return load_table(data, task) if isinstance(data, DataConfig) else as_table(data, task=task)
+def _load(data: Data | None, runs: Mapping[str, "Run"], task: TaskConfig, end: Date | None) -> Panel:
+    if not runs:
+        require(data is not None, "Give a run, or --data to score baselines alone.")
+        return load_panel(data, task, end=end)
+    run = next(iter(runs.values()))
+    if data is not None:
+        return load_like(run.panel, run.config.data, data, end=end)
+    table = stored_table(runs)[list(run.panel.series)]
+    return Panel(table.iloc[: _span(table.index, None, end)[1]], task)
 
 
 def _span(dates: pd.DatetimeIndex, start: Date | None, end: Date | None) -> tuple[int | None, int]:

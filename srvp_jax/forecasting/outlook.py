@@ -11,12 +11,12 @@ import pandas as pd
 from jaxtyping import Float
 
 from data_pipeline.dates import future_dates
+from data_pipeline.loading import load_like
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.wording import listed, moment
 from srvp_jax.forecasting.forecast import Forecast
 from srvp_jax.methods.calibration import Samples, move_together
-from srvp_jax.methods.video.reading import read_for
 
 if TYPE_CHECKING:
     from srvp_jax.methods.video.run import Run
@@ -48,7 +48,7 @@ class Outlook:
 
     @classmethod
     def of(cls, run: "Run", data: pd.DataFrame | DataConfig | None = None) -> Self:
-        panel = run.panel if data is None else read_for(run, data)
+        panel = run.panel if data is None else load_like(run.panel, run.config.data, data)
         if panel.dates[0] > run.panel.dates[0]:
             log.warning(
                 f"The data start on {moment(panel.dates[0])}, and the run's on {moment(run.panel.dates[0])}. Widths "
