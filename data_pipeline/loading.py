@@ -1,6 +1,7 @@
 """From a source to a `Panel`: by the user's settings, or the way that a fitted method read its own data."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -61,7 +62,7 @@ def _table_like(fitted: Panel, own: DataConfig, data: Data, asked: DataConfig) -
             raise UserError(
                 f"The run needs the series {listed(error.missing)}, but the data hold {listed(error.held)}."
             ) from error
-        table = _read(data, dataclasses.replace(config, tickers=()), task, spares).set_axis(series, axis=1)
+        table = _read(data, replace(config, tickers=()), task, spares).set_axis(series, axis=1)
         require(
             _move_alike(table.iloc[:, 0], fitted.table.iloc[:, 0]),
             f"The run needs the series {series[0]}, but the data hold {error.held[0]!r}, whose past is not the same. "
@@ -98,7 +99,7 @@ def _settings(fitted: Panel, own: DataConfig, asked: DataConfig) -> tuple[DataCo
         # The series' names find their columns, unless they read like fields.
         kept |= {"column": own.column, "wide": own.wide and any(map(is_field, series))}
     start = asked.start or (fitted.dates[0].date() if asked.source == "yahoo" else own.start)
-    return dataclasses.replace(asked, tickers=series, start=start, **kept), spares
+    return replace(asked, tickers=series, start=start, **kept), spares
 
 
 def _read(data: Data, config: DataConfig, task: TaskConfig, spares: dict[str, Any]) -> pd.DataFrame:
@@ -108,4 +109,4 @@ def _read(data: Data, config: DataConfig, task: TaskConfig, spares: dict[str, An
         if error.setting not in spares:
             raise
         left = dict(spares)
-        return _read(data, dataclasses.replace(config, **{error.setting: left.pop(error.setting)}), task, left)
+        return _read(data, replace(config, **{error.setting: left.pop(error.setting)}), task, left)
