@@ -13,6 +13,8 @@ from sklearn import metrics
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
+from srvp_jax.commands.output import show_and_save
+from srvp_jax.evaluation.metrics import Metric, choose_metrics
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.scores import Score
 from srvp_jax.evaluation.significance import holm, interval, p_lower, p_next_day
@@ -135,14 +137,13 @@ def test_the_ranking_is_by_quantile_loss_and_then_by_mase():
     assert ranking["sign_10"].iloc[0] < 1 == ranking["sign_10"].iloc[1]
 
 
-def test_the_verdict_first_says_how_the_users_methods_did_against_the_best_baseline():
+def test_the_headline_says_how_the_users_methods_did_against_the_best_baseline():
     panel = Panel(random_prices())
     noises = {"good": 1, "same": 2, "poor": 2.5, "random_walk": 3, "har": 2}
     made = {name: noisy(panel, float(noise), seed) for seed, (name, noise) in enumerate(noises.items())}
     made |= {"points": Forecast(made["good"].point), "persistence": Forecast(made["random_walk"].point)}
     evaluation = Evaluation(panel, ORIGINS, made)
-    direction, _ = evaluation.verdicts
-    assert [line.split(" (")[0] for line in str(direction).splitlines()[:4]] == [
+    assert [line.split(" (")[0] for line in str(evaluation.headline).splitlines()] == [
         "good beats the best baseline, har, on quantile loss",
         "same cannot be told apart from the best baseline, har, on quantile loss",
         "poor loses to the best baseline, har, on quantile loss",
@@ -174,3 +175,24 @@ def test_ranking_and_comparisons_of_groups():
         assert compared.low < compared.difference < compared.high and compared.p_better < 0.001
     with pytest.raises(UserError, match="no method 'fair'"):
         evaluation.compare("fair", "poor")
+
+
+def test_a_users_metric_reaches_every_table_and_the_report(tmp_path, capsys):
+    panel = Panel(random_prices())
+    gain = Metric("gain", lambda forecast, truth: np.sign(forecast.point) * truth.actual - 5, "higher", title="Gain")
+    made = {"poor": noisy(panel, 9.0), "good": noisy(panel, 1.0)}
+    evaluation = Evaluation(panel, ORIGINS, made, choose_metrics(own=[gain]))
+    rows = evaluation.forecasts_of("good")
+    expected, ranking = (np.sign(rows["point"]) * rows["actual"]).mean() - 5, evaluation.ranking("gain")
+    assert list(ranking.index) == ["good", "poor"] and ranking.loc["good", "gain"] == pytest.approx(expected)
+    assert ranking.loc["good", "gain_low"] < expected < ranking.loc["good", "gain_high"] < 0
+    compared = evaluation.compare("good", "poor", "gain")
+    assert compared.p_better < 0.001 and compared.relative > 0
+    show_and_save(evaluation, tmp_path)
+    assert pd.read_csv(tmp_path / "scores.csv")["gain"][1] == pytest.approx(expected)
+    assert "Gain" in capsys.readouterr().out.splitlines()[1]
+    assert "good has the best Gain" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    with pytest.raises(UserError, match="name ql is taken"):
+        choose_metrics(own=[Metric("ql", gain.loss)])
+    with pytest.raises(UserError, match=r"mean must give an array of the shape \(191, 10, 3\)"):
+        Evaluation(panel, ORIGINS, made, [Metric("mean", lambda forecast, truth: forecast.point.mean())]).scores()

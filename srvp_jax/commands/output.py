@@ -100,4 +100,4 @@ def _show(evaluation: "Evaluation") -> None:
     table(f"{evaluation}. Best first. In brackets: 95% intervals of the long-run score.", ranked_table(evaluation))
     for title, cells in series_tables(evaluation).items():
         table(f"{title}, by series", cells)
-    print(*failure_lines(evaluation), *evaluation.verdicts, sep="\n")
+    print(*failure_lines(evaluation), *evaluation.headline.sentences, *evaluation.verdicts, sep="\n")

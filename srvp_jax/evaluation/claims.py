@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from srvp_jax.evaluation.results import Evaluation
-from srvp_jax.evaluation.scores import higher_is_better, sign_score
-from srvp_jax.evaluation.significance import LEVEL, MIN_BLOCKS, holm, p_as_text
-from srvp_jax.evaluation.summary import as_text, title_of
+from srvp_jax.evaluation.significance import LEVEL, holm, p_as_text
+from srvp_jax.evaluation.summary import as_text
 from srvp_jax.methods.baselines.prophet import MISSING
 
 FULL = "Video-Full"
@@ -35,8 +34,7 @@ class Claims:
 
     @property
     def scores(self) -> list[str]:
-        evaluation = self.evaluation
-        return [*(map(sign_score, evaluation.lambdas) if evaluation.panel.task.prices else ["mase"]), "ql"]
+        return [*self.evaluation.charted, "ql"]
 
     @cached_property
     def seeds(self) -> pd.DataFrame:
@@ -72,18 +70,26 @@ class Claims:
         ):
             causes = evaluation.failures.query("method in @methods")["cause"]
             return " ".join([f"{FULL} and {rival} have no series on which both were scored.", *causes[:1]])
-        if (origins := len(evaluation.origins)) < (needed := MIN_BLOCKS * evaluation.block):
-            return f"{origins} origins are too few to tell skill from luck, which takes {needed}."
-        return None
+        return evaluation.too_short and f"{evaluation.too_short}."
 
     def _test(self, rival: str, score: str) -> tuple:
         ours, theirs = self._members(FULL), self._members(rival)
         test = self.evaluation.compare(ours, theirs, score)
-        ahead = (test.difference > 0) == higher_is_better(score)
         by_seed = self.evaluation.scores("series")[score].unstack(sort=False).loc[ours + theirs].dropna(axis=1)
         one, other = (by_seed.loc[names].mean(axis=1) for names in (ours, theirs))
         overlap = one.min() <= other.max() and other.min() <= one.max()
-        return CLAIMS[rival], rival, score, test.difference, test.low, test.high, test.series, ahead, overlap, test.p
+        return (
+            CLAIMS[rival],
+            rival,
+            score,
+            test.difference,
+            test.low,
+            test.high,
+            test.series,
+            test.p_better < 0.5,
+            overlap,
+            test.p,
+        )
 
     @property
     def sentences(self) -> list[str]:
@@ -95,7 +101,7 @@ class Claims:
         tests = self.tests[self.tests["rival"] == rival]
 
         def titles(rows: pd.Series) -> str:
-            return " and ".join(map(title_of, tests["score"][rows]))
+            return " and ".join(self.evaluation.metrics[score].title for score in tests["score"][rows])
 
         found = [finding for finding in (HOLDS, OPPOSITE, NO_DIFFERENCE) if (tests["finding"] == finding).any()]
         sentence = "; ".join(f"{finding} on {titles(tests['finding'] == finding)}" for finding in found) + "."
@@ -110,7 +116,7 @@ class Claims:
         cells: dict[str, dict[str, str]] = {}
         for test in self.tests.itertuples():
             cell = f"{test.difference:+.3f} [{test.low:+.3f}, {test.high:+.3f}], {p_as_text(test.p_holm)}"
-            cells.setdefault(title_of(test.score), {})[test.rival] = cell
+            cells.setdefault(self.evaluation.metrics[test.score].title, {})[test.rival] = cell
         return pd.DataFrame(cells).rename_axis("rival")
 
     def seeds_as_text(self) -> pd.DataFrame:
@@ -118,5 +124,5 @@ class Claims:
         cells: dict[str, dict[str, str]] = {}
         for variant, score, seeds, mean, low, high in self.seeds.itertuples(index=False):
             spread = f" ({low:.3f} to {high:.3f})" if seeds > 1 and np.isfinite(mean) else ""
-            cells.setdefault(title_of(score), {})[variant] = as_text(mean) + spread
+            cells.setdefault(self.evaluation.metrics[score].title, {})[variant] = as_text(mean) + spread
         return pd.DataFrame(cells).rename_axis("variant")

@@ -16,6 +16,7 @@ from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.splits import first_test_row, origins_of
 from srvp_jax.evaluation.backtest import folds_of
+from srvp_jax.evaluation.metrics import LAMBDAS, Metric, choose_metrics
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.runs import (
     common_task,
@@ -24,7 +25,6 @@ from srvp_jax.evaluation.runs import (
     refuse_seen_dates,
     stored_table,
 )
-from srvp_jax.evaluation.scores import LAMBDAS
 from srvp_jax.forecasting.forecast import DECILES, Forecast, Method
 from srvp_jax.methods.baselines import BASELINES, choose_baselines
 from srvp_jax.methods.baselines.base import cause_of, concatenate, failed
@@ -45,6 +45,7 @@ def evaluate(
     methods: Mapping[str, Method] | None = None,
     *,
     task: TaskConfig | None = None,
+    metrics: Sequence[Metric] = (),
     lambdas: Sequence[float] = LAMBDAS,
     arima_order: tuple[int, int, int] | None = None,
     refit_every: int | None = None,
@@ -58,8 +59,7 @@ def evaluate(
     With `refit_every`, everything is fitted again after that many origins, on all earlier rows or the last `window`,
     and runs are trained again from their configs under `workdir`.
     """
-    methods = dict(methods or {})
-    require(len(lambdas) and all(0 <= x < np.inf for x in lambdas), "--lambdas needs numbers that are not negative.")
+    methods, metrics = dict(methods or {}), choose_metrics(lambdas, metrics)
     for name in methods:
         require(name not in BASELINES, f"The name {name} belongs to a baseline. Give your method another.")
     opened = [_open(run) for run in (runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs])]
@@ -90,7 +90,7 @@ def evaluate(
         made[name].require_finite(panel.series, f"{name}'s")
     made |= run_baselines(chosen, folds)
     made = {name: _with_gaps_reported(forecast, panel) for name, forecast in made.items()}
-    return Evaluation(panel, origins, made, named, tuple(lambdas), len(folds))
+    return Evaluation(panel, origins, made, metrics, named, len(folds))
 
 
 def _open(run: "str | Path | Run") -> "Run":

@@ -44,11 +44,11 @@ def interval(values: ByOrigin, block: int) -> tuple[float, float]:
     return float(values.mean() - margin), float(values.mean() + margin)
 
 
-def size_interval(losses: ByOrigin, block: int) -> tuple[float, float]:
+def size_interval(losses: ByOrigin, block: int, skewed: bool) -> tuple[float, float]:
     """A 95% interval of the mean of losses that rise and fall with volatility, which outlasts any block.
 
     Each wave is scaled by how much less it would vary than the mean does, under an autoregression with that memory.
-    Such a mean is skewed, so the interval is that of its logarithm.
+    The mean of losses that cannot be negative is `skewed`, so the interval is that of its logarithm.
     """
     if len(losses) < MIN_BLOCKS * block:
         return np.nan, np.nan
@@ -56,8 +56,8 @@ def size_interval(losses: ByOrigin, block: int) -> tuple[float, float]:
     correlations = 0.5 ** (np.arange(len(losses)) / VOLATILITY_HALF_LIFE)
     variances = (cosines * linalg.matmul_toeplitz(correlations, cosines)).sum(axis=0)
     error, mean = _standard_error(losses, VOLATILITY_WAVES, variances[0] / variances[1:]), losses.mean()
-    factor = np.exp(stats.t.isf(LEVEL / 2, VOLATILITY_WAVES) * error / (mean or 1))
-    return float(mean / factor), float(mean * factor)
+    margins = stats.t.ppf([LEVEL / 2, 1 - LEVEL / 2], VOLATILITY_WAVES) * error
+    return tuple(mean * np.exp(margins / (mean or 1)) if skewed else mean + margins)
 
 
 def p_lower(losses: ByOrigin, reference: ByOrigin, block: int) -> float:

@@ -9,24 +9,16 @@ from matplotlib.ticker import MaxNLocator
 
 from data_pipeline.errors import require
 from data_pipeline.wording import counted, listed
+from srvp_jax.evaluation.metrics import Metric
 from srvp_jax.evaluation.results import Evaluation
-from srvp_jax.evaluation.scores import higher_is_better
-from srvp_jax.evaluation.summary import FEW_SERIES, title_of
+from srvp_jax.evaluation.summary import FEW_SERIES
 from srvp_jax.forecasting.forecast import DECILES
 from srvp_jax.report import paper
 from srvp_jax.report.lineup import Groups, Lineup, add_legend, short
 from srvp_jax.report.page import GREY, HALF, INK, WHOLE, Picture, figure_style
 
-RIGHT_COVERAGE = DECILES[-1] - DECILES[0]
 COIN = 0.5
-WORDS = {
-    "ql": "quantile loss",
-    "brier": "Brier score",
-    "next_day": "next-day accuracy",
-    "coverage": "coverage of the 80% band",
-    "loss": "training loss",
-    "validation_ql": "validation quantile loss",
-}
+WORDS = {"loss": "training loss", "validation_ql": "validation quantile loss"}
 
 
 def new_chart(width: float = HALF, height: float = 3.1) -> tuple[Picture, Axes]:
@@ -39,30 +31,15 @@ def new_chart(width: float = HALF, height: float = 3.1) -> tuple[Picture, Axes]:
     return figure, axes
 
 
-def _words(score: str) -> str:
-    return WORDS.get(score) or title_of(score).replace("sign λ=", "sign accuracy at λ = ")
+def _axis(metric: Metric, words: str) -> str:
+    return f"{words}\n({metric.better} is better)" if isinstance(metric.better, str) else words
 
 
-def _axis(score: str, words: str) -> str:
-    return words if score == "coverage" else f"{words}\n({'higher' if higher_is_better(score) else 'lower'} is better)"
-
-
-def headline_scores(evaluation: Evaluation) -> list[str]:
-    return [name for name in evaluation.score_names if name.startswith("sign_")] or ["mase"]
-
-
-def _checked(evaluation: Evaluation, score: str | None) -> str:
-    score = score or headline_scores(evaluation)[0]
-    evaluation.require_score(score)
-    return score
-
-
-def _leader(values: pd.Series, score: str, words: str) -> str:
+def _leader(values: pd.Series, metric: Metric, words: str) -> str:
     """Who does best, in a sentence."""
     if values.isna().all():
         return f"No method has an overall {words}"
-    ideal = RIGHT_COVERAGE if score == "coverage" else int(higher_is_better(score))
-    best = (values - ideal).abs().idxmin()
+    best = metric.shortfall(values).idxmin()
     claim = "has the best" if values.count() > 1 else "has a mean"
     return f"{short(best)} {claim} {words}: {values[best]:.3f}"
 
@@ -70,18 +47,19 @@ def _leader(values: pd.Series, score: str, words: str) -> str:
 @figure_style()
 def plot_series(evaluation: Evaluation, score: str | None = None, groups: Groups | None = None) -> Picture:
     """A bar for each series and method or, where series are many, a box for each method."""
-    score, lineup, series = _checked(evaluation, score), Lineup(evaluation, groups), list(evaluation.panel.series)
+    score = score or evaluation.charted[0]
+    metric, lineup, series = evaluation.metric(score), Lineup(evaluation, groups), list(evaluation.panel.series)
     table = evaluation.scores("series")[score].unstack()[series].set_axis(range(len(series)), axis=1)
     table[len(series)] = evaluation.scores()[score]
     mean, low, high = lineup.spread(table)
-    headline = _leader(mean[len(series)], score, _words(score))
+    headline = _leader(mean[len(series)], metric, metric.words)
     if len(series) > FEW_SERIES:
-        return _boxes(lineup, mean.iloc[:, :-1], score, f"{headline}. Boxes span the middle half of the series")
+        return _boxes(lineup, mean.iloc[:, :-1], metric, f"{headline}. Boxes span the middle half of the series")
 
     names = [*(short(name, 12) for name in series), "mean"] if len(series) > 1 else [short(series[0])]
     figure, axes = new_chart(WHOLE if len(names) * len(mean) > 24 or len(names) > 5 else HALF)
     places, width = np.arange(len(names)), 0.8 / max(len(mean), 2)
-    floor = COIN if higher_is_better(score) else 0
+    floor = COIN if metric.better == "higher" and not metric.follows_volatility else 0
     artists: list[Any] = []
     for i, label in enumerate(mean.index):
         x = places + (i - (len(mean) - 1) / 2) * width
@@ -96,13 +74,13 @@ def plot_series(evaluation: Evaluation, score: str | None = None, groups: Groups
         headline += f". The paper reports {numbers.mean():.3f}"
     axes.axhline(floor, color=GREY, linewidth=0.8)
     axes.set_xticks(places, names)
-    axes.set(xlabel="series", ylabel=_axis(score, _words(score)), xlim=(-0.6, len(names) - 0.4))
+    axes.set(xlabel="series", ylabel=_axis(metric, metric.words), xlim=(-0.6, len(names) - 0.4))
     figure.headline(headline)
     add_legend(figure, artists)
     return figure
 
 
-def _boxes(lineup: Lineup, values: pd.DataFrame, score: str, headline: str) -> Picture:
+def _boxes(lineup: Lineup, values: pd.DataFrame, metric: Metric, headline: str) -> Picture:
     figure, axes = new_chart(HALF, 1.5 + 0.3 * len(values))
     for place, (label, row) in enumerate(values.iterrows()):
         colour = lineup.colours[label]
@@ -119,7 +97,7 @@ def _boxes(lineup: Lineup, values: pd.DataFrame, score: str, headline: str) -> P
             showcaps=False,
         )
     axes.set_yticks(range(len(values)), map(short, values.index))
-    axes.set(xlabel=_axis(score, _words(score)), ylabel="method")
+    axes.set(xlabel=_axis(metric, metric.words), ylabel="method")
     axes.invert_yaxis()
     figure.headline(headline)
     return figure
@@ -142,14 +120,15 @@ def _lines(figure: Picture, lineup: Lineup, table: pd.DataFrame) -> pd.DataFrame
 @figure_style()
 def plot_steps(evaluation: Evaluation, score: str | None = None, groups: Groups | None = None) -> Picture:
     """A score at each step of the horizon."""
-    score, task = _checked(evaluation, score), evaluation.panel.task
-    words = "sign accuracy" if score.startswith("sign_") else _words(score)  # λ only weights the steps.
+    score = score or evaluation.charted[0]
+    metric, task = evaluation.metric(score), evaluation.panel.task
+    words = metric.words.partition(" at λ")[0]  # λ only weights the steps.
     figure, axes = new_chart()
     mean = _lines(figure, Lineup(evaluation, groups), evaluation.scores("step")[score].unstack())
-    headline = _leader(mean.mean(axis=1), score, words)
-    if score == "coverage":
-        axes.axhline(RIGHT_COVERAGE, color=INK, linewidth=0.8)
-    elif len(mean) and len(best := (mean.max() if higher_is_better(score) else mean.min()).dropna()) > 1:
+    headline = _leader(mean.mean(axis=1), metric, words)
+    if not isinstance(metric.better, str):
+        axes.axhline(metric.better, color=INK, linewidth=0.8)
+    elif len(mean) and len(best := (mean.max() if metric.better == "higher" else mean.min()).dropna()) > 1:
         headline = (
             f"The best {words} goes from {best.iloc[0]:.2f} at step {best.index[0]} "
             f"to {best.iloc[-1]:.2f} at step {best.index[-1]}"
@@ -158,7 +137,7 @@ def plot_steps(evaluation: Evaluation, score: str | None = None, groups: Groups 
         axes.axvspan(0.5, task.period - 0.5, color=GREY, alpha=0.12, linewidth=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     steps = "steps ahead" + " (shaded: partly known at the origin)" * overlap
-    axes.set(xlabel=steps, ylabel=_axis(score, words), xlim=(0.5, task.horizon + 0.5))
+    axes.set(xlabel=steps, ylabel=_axis(metric, words), xlim=(0.5, task.horizon + 0.5))
     figure.headline(headline)
     return figure
 

@@ -11,7 +11,6 @@ from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.summary import as_text, failure_lines, ranked_table, series_tables
 from srvp_jax.report import paper
 from srvp_jax.report.charts import (
-    headline_scores,
     logged_metrics,
     plot_calibration,
     plot_series,
@@ -47,7 +46,8 @@ def write_report(
 ) -> None:
     """`groups` names methods that are drawn as one, such as a variant's seeds. `sections` follow the ranked table."""
     lineup, panel = Lineup(evaluation, groups), evaluation.panel
-    headline = headline_scores(evaluation)
+    headline = evaluation.charted
+    stepped = [headline[0], *(name for name in headline[1:] if not name.startswith("sign_"))]  # λ only weights steps.
     distributions = any(evaluation.has(name, "ql") for name in evaluation.methods)
     fans = [panel.series[i] for i in np.unique(np.linspace(0, len(panel.series) - 1, MOST_FANS).astype(int))]
     runs = dict(list(lineup.runs.items())[:MOST_RUNS])
@@ -56,7 +56,7 @@ def write_report(
     curves = [metric for metric in ("loss", "validation_ql") if metric in logged_metrics(evaluation)]
     figures: dict[str, Sequence[Picture | Animation]] = {
         "series": [plot_series(evaluation, score, groups) for score in headline],
-        "steps": [plot_steps(evaluation, score, groups) for score in [headline[0], *["ql"] * distributions]],
+        "steps": [plot_steps(evaluation, score, groups) for score in [*stepped, *["ql"] * distributions]],
         "fans": [plot_fan(evaluation, series, groups=groups) for series in fans],
         "calibration": [plot_calibration(evaluation, groups), plot_steps(evaluation, "coverage", groups)]
         if distributions

@@ -6,12 +6,12 @@ import pandas as pd
 
 from data_pipeline.settings import TaskConfig
 from data_pipeline.sources.yahoo import PAPER_END, PAPER_TICKERS
+from srvp_jax.evaluation.metrics import sign_accuracy
 from srvp_jax.evaluation.results import Evaluation
-from srvp_jax.evaluation.scores import sign_score
 
 NEXT_DAY = (0.72, 0.83, 0.71, 0.78, 0.83, 0.70, 0.74, 0.78, 0.76)
 """Video-Full's sign accuracy. That the numbers follow the paper's frame row by row is our reading."""
-SCORE = sign_score(10)
+SCORE = sign_accuracy(10).name
 """At λ = 10 all but 0.005% of the weight is on the next day."""
 FIRST_DAY = datetime.date(2019, 1, 2)
 
@@ -24,7 +24,7 @@ def published(evaluation: Evaluation) -> pd.Series | None:
         sorted(name.upper() for name in panel.series) == sorted(numbers)
         and (panel.task.target, panel.task.period) == (TaskConfig.target, TaskConfig.period)
         and (days[0].date(), days[-1].date()) == (FIRST_DAY, PAPER_END)
-        and SCORE in evaluation.score_names
+        and SCORE in evaluation.metrics
     ):
         return pd.Series({name: numbers[name.upper()] for name in panel.series})
     return None
