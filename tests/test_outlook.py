@@ -11,11 +11,12 @@ from data_pipeline.loading import load_like
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.spreadsheet import write_csv
+from srvp_jax import forecast, sample_paths
 from srvp_jax.commands import forecast as command
 from srvp_jax.config import Config
 from srvp_jax.evaluation.evaluate import evaluate
-from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS
-from srvp_jax.forecasting.outlook import Outlook, forecast, sample_paths
+from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS, Forecast
+from srvp_jax.forecasting.outlook import Outlook
 from srvp_jax.report.outlook import fan_chart, outlook_text
 
 
@@ -29,6 +30,12 @@ def run_command(run, data, folder, *flags):
     data.to_csv(folder / "prices.csv")
     command.main([str(run.path), "--data", str(folder / "prices.csv"), "--out", str(folder / "new/next.csv"), *flags])
     return pd.read_csv(folder / "new/next.csv", parse_dates=["origin", "date"])
+
+
+def outlook_of(panel, samples):
+    return Outlook(
+        "run", panel, Forecast.from_samples([samples]), lambda: samples, panel.target.unit(), panel.dates[-1]
+    )
 
 
 def assert_same(ours, theirs):
@@ -66,37 +73,40 @@ def test_column_order_and_extra_columns_change_nothing(smoke_run, early, tmp_pat
     assert_same(run_command(smoke_run, messy, tmp_path, "--levels"), expected)
 
 
-def test_paths_are_the_samples_behind_the_table(smoke_run, early):
+def test_paths_have_the_tables_distribution(smoke_run, early):
     for levels, floor in (False, 0), (True, early.iloc[-1]):
         paths, table = sample_paths(smoke_run, early, levels), forecast(smoke_run, early, levels)
         assert list(paths) == list(early) and paths.index.names == ["sample", "date"]
-        assert np.allclose(paths.groupby("date").median().to_numpy().ravel(), table["point"])
-        assert np.allclose((paths > floor).groupby("date").mean().to_numpy().ravel(), table["p_up"])
+        samples = paths.to_numpy().reshape(-1, len(table))
+        for name, level in ("q10", 0.1), ("point", 0.5), ("q90", 0.9):
+            assert np.allclose((samples <= table[name].to_numpy()).mean(axis=0), level, atol=1 / len(samples))
+        rises = (paths > floor).groupby("date").mean().to_numpy().ravel()
+        assert np.allclose(rises, table["p_up"], atol=2 / len(samples))
         assert (np.diff(table[QUANTILE_COLUMNS]) >= 0).all()
 
 
 @pytest.mark.parametrize("task", [TaskConfig(), TaskConfig(period=1), TaskConfig(period=12), TaskConfig("level")])
 def test_the_true_values_chain_back_to_the_true_levels(task):
     whole = Panel(random_prices(60), task)
-    outlook = Outlook("truth", whole.rows(0, 50), whole.values[None, 50:])
-    assert np.allclose(outlook.paths(levels=True).loc[0], whole.table[50:])
+    outlook = outlook_of(whole.rows(0, 50), whole.values[None, 50:])
+    assert np.allclose(outlook.view(levels=True).paths().loc[0], whole.table[50:])
     assert list(outlook.dates) == list(whole.dates[50:])
     assert len(fan_chart(outlook).axes) == (6 if task.prices else 3)
 
 
 def test_names_stay_text_and_small_prices_keep_their_digits():
     whole = Panel(1e-6 * random_prices(60, 2).set_axis(["=1+1", "$x^$"], axis=1))
-    outlook, csv = Outlook("run", whole.rows(0, 50), whole.values[None, 50:]), io.StringIO()
+    outlook, csv = outlook_of(whole.rows(0, 50), whole.values[None, 50:]), io.StringIO()
     write_csv(outlook.table(), csv)
     assert "run,'=1+1," in csv.getvalue()
-    assert f"{whole.levels[50, 0]:.6f}" in outlook_text(outlook, levels=True)
+    assert f"{whole.levels[50, 0]:.6f}" in outlook_text(outlook.view(levels=True))
 
 
 def test_the_printed_table_sets_apart_what_has_already_happened():
     table = random_prices(50, 1).assign(A=[100.0] * 46 + [104] * 4)
     noise = np.linspace(-1, 1, 20)[:, None, None]
-    outlook = Outlook("run", Panel(table), noise + np.repeat([4, 0], [4, 6])[:, None])
-    rows = [line.split() for line in outlook_text(outlook, levels=False).splitlines()[3:13]]
+    outlook = outlook_of(Panel(table), noise + np.repeat([4, 0], [4, 6])[:, None])
+    rows = [line.split() for line in outlook_text(outlook).splitlines()[3:13]]
     assert outlook.table()["p_up"][0] == 1
     assert [row[-1] for row in rows] == ["-"] * 4 + ["0.50"] * 6
     assert rows[0][3:5] == [str(table.index[-5].date()), "4.00"] and rows[4][2:4] == [str(table.index[-1].date()), "-"]

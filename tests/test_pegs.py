@@ -9,10 +9,9 @@ from data_pipeline.encodings import Daily, Paper, Seasonal
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
-from srvp_jax import load_config, train
+from srvp_jax import forecast, load_config, train
 from srvp_jax.evaluation.evaluate import evaluate
-from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS
-from srvp_jax.forecasting.outlook import Outlook, forecast
+from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS, Forecast
 from srvp_jax.methods.baselines import BASELINES
 
 MEAN_SIZE, BAND = np.sqrt(2 / np.pi), 2 * 1.2816
@@ -76,4 +75,4 @@ def test_an_outlook_that_is_not_finite_is_refused():
     samples = np.zeros((4, 10, 3))
     samples[:, 3, 1] = np.nan
     with pytest.raises(UserError, match="forecasts of B are not finite"):
-        Outlook("run", Panel(peg_breaks()), samples).table()
+        Forecast.from_samples([samples]).to_frame(Panel(peg_breaks()), np.array([0]))

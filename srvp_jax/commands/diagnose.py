@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -13,8 +12,6 @@ from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig
 from srvp_jax.commands.flags import parse
 from srvp_jax.commands.output import require_folder
-
-PRINTED_ROWS = 30
 
 log = logging.getLogger(__name__)
 
@@ -38,19 +35,13 @@ def run(
     """
     from data_pipeline.sources import load_table
     from srvp_jax.evaluation.diagnosis import diagnose
-    from srvp_jax.report.diagnosis import tests_as_text, write_diagnosis
+    from srvp_jax.report.diagnosis import diagnosis_text, write_diagnosis
 
     require(pictures >= 0, "--pictures cannot be negative.")
     page = out if out.suffix.lower() in (".html", ".htm") else out / "diagnosis.html"
     require_folder(page.parent, [page.name])
     diagnosis = diagnose(load_table(dataclasses.replace(data, source=source)), season, decomposition)
-    tests = tests_as_text(diagnosis)
-    print(textwrap.fill(diagnosis.scope, 100), tests.head(PRINTED_ROWS).to_string(index=False), sep="\n\n")
-    if len(tests) > PRINTED_ROWS:
-        print(f"The page has the other {len(tests) - PRINTED_ROWS:,} series.")
-    print("\nThe tests give p-values. Trend and season are strengths from 0 to 1.")
-    for topic, reading in diagnosis.readings.items():
-        print("\n" + textwrap.fill(f"{topic}: {reading}", 100, break_on_hyphens=False))
+    print(diagnosis_text(diagnosis))
     write_diagnosis(diagnosis, Path(source).name, page, pictures)
     log.info(f"Wrote {page}.")
 

@@ -1,35 +1,45 @@
-"""The page and the pictures of `srvp diagnose`."""
+"""The text, the page and the pictures of `srvp diagnose`."""
 
+import textwrap
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from data_pipeline.placement import related_order
 from srvp_jax.evaluation.diagnosis import Diagnosis, SeriesDiagnosis
-from srvp_jax.report.page import BLUE, GREY, ORANGE, figure_style, inline_image, write_page
+from srvp_jax.report.page import BLUE, GREY, ORANGE, Picture, figure_style, write_page
 
+PRINTED_ROWS = 30
 _MOST_LABELS, _MOST_NUMBERS = 60, 12  # series in a correlation matrix
 
 
+@figure_style()
 def write_diagnosis(diagnosis: Diagnosis, source: str, path: Path, pictures: int = 9) -> None:
     """Every series is in the table and the correlation matrix. The first `pictures` are also drawn."""
-    with figure_style():
-        details = [(s, inline_image(series_figure(s, diagnosis.season))) for s in diagnosis.series[:pictures]]
-        correlation = inline_image(correlation_figure(diagnosis.correlation)) if len(diagnosis.series) > 1 else None
-    context = {"diagnosis": diagnosis, "tests": tests_as_text(diagnosis), "details": details}
+    details = [(series, series_figure(series, diagnosis.season)) for series in diagnosis.series[:pictures]]
+    correlation = correlation_figure(diagnosis.correlation) if len(diagnosis.series) > 1 else None
+    context = {"diagnosis": diagnosis, "tests": _tests_as_text(diagnosis), "details": details}
     write_page("diagnosis.html", path, title=f"Diagnosis of {source}", correlation=correlation, **context)
 
 
-def tests_as_text(diagnosis: Diagnosis) -> pd.DataFrame:
+def diagnosis_text(diagnosis: Diagnosis) -> str:
+    tests = _tests_as_text(diagnosis)
+    rest = f"\nThe page has the other {len(tests) - PRINTED_ROWS:,} series." * (len(tests) > PRINTED_ROWS)
+    key = "The tests give p-values. Trend and season are strengths from 0 to 1."
+    texts = [diagnosis.scope, key, *(f"{topic}: {reading}" for topic, reading in diagnosis.readings.items())]
+    scope, *readings = (textwrap.fill(text, 100, break_on_hyphens=False) for text in texts)
+    return "\n\n".join([scope, tests.head(PRINTED_ROWS).to_string(index=False) + rest, *readings])
+
+
+def _tests_as_text(diagnosis: Diagnosis) -> pd.DataFrame:
     return diagnosis.tests().map(lambda value: "" if np.isnan(value) else f"{value:.3f}").reset_index()
 
 
-def series_figure(series: SeriesDiagnosis, season: int) -> Figure:
+def series_figure(series: SeriesDiagnosis, season: int) -> Picture:
     components = series.components
-    figure = Figure((9.5, 6 if components else 4.2))
+    figure = Picture((9.5, 6 if components else 4.2), dpi=110)
     rows = [["level", "level"], *[["season", "remainder"]] * bool(components), ["ACF", "PACF"]]
     axes = figure.subplot_mosaic(rows)  # type: ignore[arg-type]
     axes["level"].plot(series.values, color=BLUE, linewidth=0.7)
@@ -51,12 +61,13 @@ def series_figure(series: SeriesDiagnosis, season: int) -> Figure:
     return figure
 
 
-def correlation_figure(correlation: pd.DataFrame) -> Figure:
+def correlation_figure(correlation: pd.DataFrame) -> Picture:
     order = related_order(correlation.fillna(0).to_numpy())
     matrix, count = correlation.to_numpy()[np.ix_(order, order)], len(order)
     side = min(3 + 0.3 * count, 8.5)
-    figure = Figure((side + 1, side))
+    figure = Picture((side + 1, side), dpi=110)
     axes = figure.subplots()
+    axes.grid(False)
     figure.colorbar(axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1), shrink=0.8)
     ticks = range(0, count, -(-count // _MOST_LABELS))
     labels = [name[:24] for name in correlation.index[order[ticks]]]

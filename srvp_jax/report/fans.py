@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from data_pipeline.errors import UserError, require
 from data_pipeline.wording import listed, moment
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.verdicts import QUESTIONS
-from srvp_jax.report.charts import new_chart
-from srvp_jax.report.lineup import Groups, Lineup, add_legend, short
-from srvp_jax.report.page import INK, Picture, draw_bands, figure_style
+from srvp_jax.report.lineup import Groups, Lineup
+from srvp_jax.report.page import HALF, INK, Picture, draw_fan, figure_style, short
 
 FANS = 4
 """Forecasts in a chart. Each starts where the one before it ends."""
@@ -57,7 +55,8 @@ def plot_fan(
     rows = np.arange(max(targets[0, 0] - panel.task.context, 0), targets[-1, -1] + 1)
     dates = panel.dates.tz_localize(None)
 
-    figure, axes = new_chart(height=2.7)
+    figure = Picture((HALF, 2.7))
+    axes = figure.subplots()
     artists = axes.plot(dates[rows], panel.outcomes[rows, column], color=INK, linewidth=1.1, zorder=4, label="outcome")
     for rank, name in enumerate(names):
         forecast = evaluation.made[lineup.first(name)]
@@ -70,18 +69,12 @@ def plot_fan(
                 continue
             (line,) = axes.plot(x, forecast.point[place, :, column], linewidth=1.5, marker=".", markersize=3, **look)
             if deciles is not None:
-                draw_bands(axes, x, deciles, **look)
+                draw_fan(axes, x, deciles, look["color"])
         artists.append(line)
 
-    locator = AutoDateLocator(minticks=3, maxticks=7)
-    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, show_offset=False))
-    span = f"{dates[rows[0]].date()} to {dates[rows[-1]].date()}"
-    axes.set(
-        xlabel=f"date, {span}", ylabel=f"change over {panel.task.period} rows (%)" if panel.task.prices else "value"
-    )
-    figure.headline(f"{short(series)}: {_reading(evaluation, lineup.first(names[0]), short(names[0]), places, column)}")
-    add_legend(figure, artists)
-    return figure
+    axes.set(xlabel=f"date, {dates[rows[0]].date()} to {dates[rows[-1]].date()}", ylabel=panel.target.unit())
+    reading = _reading(evaluation, lineup.first(names[0]), short(names[0]), places, column)
+    return figure.finish(f"{short(series)}: {reading}", artists)
 
 
 def _reading(evaluation: Evaluation, method: str, label: str, places: np.ndarray, column: int) -> str:

@@ -22,8 +22,8 @@ from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.methods.video.run import Run
 from srvp_jax.report.fans import origin_at
-from srvp_jax.report.lineup import Groups, Lineup, short
-from srvp_jax.report.page import HALF, INK, Picture, figure_style
+from srvp_jax.report.lineup import Groups, Lineup
+from srvp_jax.report.page import HALF, INK, Picture, figure_style, short
 
 GREYS = matplotlib.colormaps["RdBu"].with_extremes(bad="#d5d9df")
 CHANNELS = {"paper": ["change"], "daily": ["return", "volatility"], "seasonal": ["departure from the season"]}
@@ -128,7 +128,7 @@ def plot_frame(
     label = f"{CHANNELS[renderer.config.video.encoding][0]}, as a grey level"
     figure.colorbar(image, label=label, ticks=[0, 128, 255], fraction=0.15 / inches).outline.set_visible(False)  # type: ignore[operator]
     axes.set_xlabel(f"the frame of {moment(evaluation.panel.dates[row])}")
-    figure.headline(f"{short(method)} {_arrangement(renderer)}")
+    figure.finish(f"{short(method)} {_arrangement(renderer)}")
     return figure
 
 
@@ -182,7 +182,7 @@ def play_video(
         f"{short(method)}: the predicted frames keep {predicted.std() / max(true.std(), 1):.0%} "
         f"of the true contrast, and miss by {np.abs(true - predicted).mean():.0f} grey levels"
     )
-    figure.headline(title)
+    figure.finish(title)
 
     # Layout and text take most of a drawing's time, so they are done once, and each frame draws only what moves.
     canvas = FigureCanvasAgg(figure)

@@ -1,102 +1,79 @@
-"""What every HTML page shares: the template engine, and figures as inline images, so that a page is one file."""
+"""What all figures and pages share: one style, and images inside the page, so that it is one file."""
 
 import base64
 import io
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jinja2
-import matplotlib
+import matplotlib.style
 import numpy as np
 from jaxtyping import Float
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from data_pipeline.cache import replacing
 
-BLUE, ORANGE, GREY = "#1f5fa8", "#d9730d", "#8a8f98"
-INK = "#1d2330"
+BLUE, ORANGE, GREY, INK = "#1f5fa8", "#d9730d", "#8a8f98", "#1d2330"
 HALF, WHOLE = 4.8, 9.6
 """Widths of figures in inches. A page holds two halves side by side, and a phone one."""
-
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a series may be named $A$
-    "font.size": 9,
-    "axes.titlesize": 10,
-    "axes.titlelocation": "left",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "lines.linewidth": 1,
-    "legend.frameon": False,
-    "date.converter": "concise",
-    "figure.constrained_layout.use": True,
-}
-
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("srvp_jax.report"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
 
 
 @contextmanager
 def figure_style() -> Iterator[None]:
-    """Draw and save figures inside this. It leaves the caller's own matplotlib settings as they were."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    """Draw figures inside this. It leaves the caller's own matplotlib settings as they were."""
+    with matplotlib.style.context(Path(__file__).with_name("style.mplstyle")), warnings.catch_warnings():
         # Names in other scripts show as boxes in a picture, but the page's text has them right.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 
 
+def short(name: str, most: int = 24) -> str:
+    """A name that fits a figure. Names of runs tend to differ at their ends."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
+
 class Picture(Figure):
     """A figure that Jupyter shows without pyplot, and that keeps our style wherever it is saved."""
 
-    def headline(self, text: str) -> None:
-        lines = textwrap.fill(text, int(11.5 * self.get_figwidth()), break_on_hyphens=False)
+    def finish(self, title: str, legend: Sequence[Any] = (), note: str | None = None) -> Self:
+        """Put the title above, and a legend of these artists below. The figure grows to make room for that."""
+        self.title, lines = title, textwrap.fill(title, int(11.5 * self.get_figwidth()), break_on_hyphens=False)
         self.suptitle(lines, x=0.01, ha="left", fontsize=10, fontweight="bold", color=INK)
+        if labels := [short(artist.get_label()) for artist in legend]:
+            columns = max(1, int(self.get_figwidth() / (0.5 + 0.06 * max(map(len, labels)))))
+            self.set_figheight(self.get_figheight() + 0.19 * -(-len(labels) // columns))
+            self.legend(legend, labels, loc="outside lower center", ncols=columns, title=note)
+        return self
 
+    @figure_style()
     def savefig(self, *args: Any, **options: Any) -> None:
-        with figure_style():
-            super().savefig(*args, **options)
+        super().savefig(*args, **options)
 
     def _repr_png_(self) -> bytes:
-        return as_png(self, 110)
+        self.savefig(png := io.BytesIO(), format="png")
+        return png.getvalue()
+
+    png = property(_repr_png_)
 
 
-def draw_bands(axes: Axes, dates: Any, deciles: Float[np.ndarray, "dates deciles"], **look: Any) -> Artist:
-    """A fan: the 80, 60, 40 and 20% bands, one over the other. Returns the widest, for a legend."""
-    width = 4 * (len(deciles) == 1)  # A band of one date has no area, only its edge.
-    bands = [
-        axes.fill_between(dates, deciles[:, i], deciles[:, -1 - i], alpha=0.14, lw=width, **look) for i in range(4)
-    ]
-    return bands[0]
-
-
-def as_png(figure: Figure, dpi: int) -> bytes:
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=dpi)
-    return png.getvalue()
-
-
-def inline_png(png: bytes) -> str:
-    """The `src` of an `<img>`."""
-    return "data:image/png;base64," + base64.b64encode(png).decode()
-
-
-def inline_image(figure: Figure, dpi: int = 110) -> str:
-    return inline_png(as_png(figure, dpi))
+def draw_fan(axes: Axes, dates: Any, deciles: Float[np.ndarray, "dates deciles"], colour: str) -> Any:
+    """The 80, 60, 40 and 20% bands, one over the other. A band of one date has no area, so it gets an edge."""
+    for i in range(4):
+        band = axes.fill_between(dates, *deciles.T[[i, -1 - i]], color=colour, alpha=0.14, lw=4 * (len(dates) == 1))
+    band.set_label("80, 60, 40, 20% bands")
+    return band
 
 
 def write_page(template: str, path: Path, **context: Any) -> None:
     """Fill a file of `templates/`. One that extends base.html needs a `title`."""
-    page = _templates.get_template(template).render(**context)
+    loader, strict = jinja2.PackageLoader(__package__), jinja2.StrictUndefined
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=strict, trim_blocks=True)
+    templates.filters["inline"] = lambda image: "data:image/png;base64," + base64.b64encode(image.png).decode()
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+        scratch.write_text(templates.get_template(template).render(**context), encoding="utf-8")
