@@ -3,7 +3,6 @@
 python benchmarks/daily.py --paper paper_close.csv --stocks sp500_panel.csv [--workdir DIR]
 """
 
-import copy
 import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,14 +41,14 @@ class Ablation:
 
     def fit(self, history: Panel) -> Forecaster:
         from srvp_jax.methods.video.method import VideoMethod
+        from srvp_jax.methods.video.run import Run
 
         config = load_config("daily").override(data={"loader": "memory"})
-        forecaster = VideoMethod(config, self.workdir).fit(history).forecaster
-        if not self.settings:
-            return forecaster
-        sampler = copy.copy(forecaster.sampler)
-        sampler.renderer = dataclasses.replace(sampler.renderer, config=config.override(forecast=self.settings))
-        return dataclasses.replace(forecaster, sampler=sampler, stored_errors=None)
+        config = config.override(forecast=self.settings)
+        trained = VideoMethod(load_config("daily").override(data={"loader": "memory"}), self.workdir).fit(history)
+        run = Run(trained.path)
+        run.config, run.renderer = config, dataclasses.replace(run.renderer, config=config)
+        return run
 
 
 def side_by_side(evaluations: list[Evaluation]) -> Evaluation:

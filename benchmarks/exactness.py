@@ -15,15 +15,17 @@ import jax
 import numpy as np
 import tyro
 
+from data_pipeline.heatmap import Heatmap
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import load_table
 from srvp_jax.config import load_config
+from srvp_jax.methods.video.generative import Generative
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.methods.video.sampler import Sampler
 from srvp_jax.model import loss, networks, plain
+from srvp_jax.model.layers import Mode
 from srvp_jax.training import step
-from srvp_jax.training.checkpoints import new_models
 from srvp_jax.training.devices import Devices
 
 BOUNDS = {
@@ -34,16 +36,14 @@ BOUNDS = {
 
 
 def results(renderer: Renderer, panel: Panel, precision: str) -> dict[str, np.ndarray]:
-    """Of the first step at batch 16, in eight runs, and of 16 futures under that batch's statistics."""
+    """Of the first step at batch 16, in eight stretches, and of 16 futures under that batch's statistics."""
     config, half = renderer.config.override(train={"precision": precision}), precision == "bfloat16"
-    renderer, video, devices = (
-        dataclasses.replace(renderer, config=config),
-        renderer.render(panel),
-        Devices.for_batch(16),
-    )
-    graph, (state,) = new_models(renderer)
-    batch = step.Batch(video[0, 100 * np.arange(1, 9)[:, None] + np.arange(16)], renderer.heatmap.mask[[0] * 8])
-    function = step.sharded(partial(step.device_step, graph, step.Plan(15, 15, half)), devices.mesh)
+    renderer, devices = dataclasses.replace(renderer, config=config), Devices.for_batch(16)
+    video = renderer.render(panel)
+    model = Generative(renderer)
+    graph, (state,) = model.graph, model.initial_states()
+    batch = loss.Clips(video[0, 100 * np.arange(1, 9)[:, None] + np.arange(16)], renderer.heatmap.mask[[0] * 8])
+    function = step.sharded(partial(step.device_step, graph, loss.Elbo(15, 15), Mode(half=half)), devices.mesh)
     hyper = step.hyper_at(config.train, 0)
     after, metrics = jax.device_get(function(devices.replicate(state), devices.split(batch), hyper))
     statistics = jax.tree.map(lambda new, old: (new - 0.9 * old) / 0.1, after.statistics, state.statistics)
@@ -64,7 +64,7 @@ def main(definition: Path = Path("exactness.npz")) -> None:
     panel = Panel(load_table(DataConfig("sample")))
     renderer = Renderer.fit(load_config("full"), panel)
     if not definition.exists():
-        with patch.object(networks, "platform_kernel", lambda: plain), patch.object(Renderer, "tiling", None):
+        with patch.object(networks, "platform_kernel", lambda: plain), patch.object(Heatmap, "tiling", None):
             np.savez(definition, allow_pickle=False, **results(renderer, panel, "float32"))
     expected, wrong = np.load(definition), []
     for precision, bounds in BOUNDS.items():

@@ -16,7 +16,6 @@ import tyro
 
 from srvp_jax.methods.video.folder import RunFolder
 from srvp_jax.methods.video.run import Run
-from srvp_jax.training import checkpoints
 
 
 def start(folder: RunFolder, steps: int) -> subprocess.Popen:
@@ -26,7 +25,7 @@ def start(folder: RunFolder, steps: int) -> subprocess.Popen:
 
 
 def outcome(folder: RunFolder, steps: int) -> list:
-    states = checkpoints.restore(folder, steps, checkpoints.new_models(Run(folder.path).renderer)[1])
+    states = Run(folder.path, steps).states
     return [jax.tree.leaves(states), [line | {"clips_per_second": 0} for line in folder.metrics()], folder.steps()]
 
 

@@ -13,10 +13,10 @@ from data_pipeline.settings import DataConfig
 from data_pipeline.sources import load_table
 from srvp_jax.config import load_config
 from srvp_jax.methods.video import sampler
+from srvp_jax.methods.video.generative import Generative
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.model import networks, plain
 from srvp_jax.training import stepper
-from srvp_jax.training.checkpoints import new_models
 from srvp_jax.training.devices import Devices
 
 JAX_SHARE = 0.75
@@ -34,11 +34,11 @@ def main(gigabytes: float = 8) -> None:
         for precision in "float32", "bfloat16":
             for decoded in dict.fromkeys([full.train.decoded_frames, None]):
                 renderer = Renderer.fit(full.override(train={"precision": precision, "decoded_frames": decoded}), panel)
-                video, (graph, states) = renderer.render(panel), new_models(renderer)
-                step = stepper.Stepper(renderer, video, range(100), Devices.for_batch(1), graph, states, 0)
+                video, model = renderer.render(panel), Generative(renderer)
+                step = model.stepper(panel, Devices.for_batch(1), model.initial_states(), 0)
                 needed = stepper.needed_bytes(step.compiled) / 1e9
-                print(f"{precision}, step that decodes {decoded or 'all'}: {needed:.1f} GB, {step.plan}")
-            own = sampler.Sampler(renderer, graph, [(states[0].params, states[0].statistics)])
+                print(f"{precision}, step that decodes {decoded or 'all'}: {needed:.1f} GB, {step.mode}")
+            own = model.sampler(model.initial_states())
             contexts = np.stack([video[0, : full.task.context]] * own.bundles)
             noise = own.noise(panel.dates[0], sampler.BUNDLE * own.bundles)
             compiled = own.sample.lower(own.weights[0], contexts, noise, own.averaging).compile()

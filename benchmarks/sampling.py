@@ -17,14 +17,13 @@ def prepare(job: dict[str, Any]) -> Callable[[], object]:
     from data_pipeline.panel import Panel
     from data_pipeline.settings import DataConfig
     from data_pipeline.sources import load_table
+    from srvp_jax.methods.video.generative import Generative
     from srvp_jax.methods.video.renderer import Renderer
-    from srvp_jax.methods.video.sampler import Sampler
-    from srvp_jax.training.checkpoints import new_models
 
     panel = Panel(load_table(DataConfig("sample")))
     renderer = Renderer.fit(config, panel)
-    graph, (state,) = new_models(renderer)
-    sampler, video = Sampler(renderer, graph, [(state.params, state.statistics)]), renderer.render(panel)
+    model = Generative(renderer)
+    sampler, video = model.sampler(model.initial_states()), renderer.render(panel)
     return lambda: list(sampler.futures(video, panel.dates, 100 + np.arange(job["batch"]), job["samples"]))
 
 

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int, UInt8
 from data_pipeline.layouts import Layout
 
 Video = UInt8[np.ndarray, "patches rows height width channels"]
+Frames = UInt8[np.ndarray, "rows patches height width channels"]
 
 
 def grey_levels(numbers: np.ndarray) -> UInt8[np.ndarray, "..."]:
@@ -52,6 +53,12 @@ class Heatmap:
         """Weights that average each tile that is in use. A device applies them, so that whole frames stay there."""
         inside = self._cell_of_pixel == np.unique(self._places[1])[:, None, None]
         return (inside / inside.sum((1, 2), keepdims=True)).astype(np.float32)
+
+    @cached_property
+    def tiling(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """A label for each row of a frame, and for each column. Those that cross the same tiles share one."""
+        rows, columns = (np.unique(self.averaging, axis=axis, return_inverse=True)[1].tolist() for axis in (1, 2))
+        return tuple(rows), tuple(columns)
 
     def paint(self, numbers: Float[np.ndarray, "rows series channels"]) -> Video:
         """Empty tiles are black. A number that is not defined yet counts as zero."""

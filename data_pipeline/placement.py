@@ -15,7 +15,7 @@ Affinity = Float[np.ndarray, "series series"]
 
 def correlations(training: Panel) -> Affinity:
     """Of the moves from row to row: levels with a trend all correlate, related or not. Zero for a flat series."""
-    moves = training.returns[1:] if training.task.prices else np.diff(training.levels, axis=0)
+    moves = np.nan_to_num(training.returns[1:])
     moves = moves - moves.sum(axis=0) / max(len(moves), 1)
     moves /= np.maximum(np.linalg.norm(moves, axis=0), np.finfo(float).tiny)
     # Rounding keeps the last bits of a matrix product, which differ between machines, from choosing the layout.

@@ -4,7 +4,6 @@ import pandas as pd
 
 from data_pipeline.errors import UserError as UserError
 from data_pipeline.loading import Data, load_like
-from srvp_jax.config import ForecastConfig
 from srvp_jax.forecasting.outlook import Outlook
 from srvp_jax.methods.video.run import Run
 
@@ -13,7 +12,7 @@ load_run = Run
 
 def outlook_of(run: Run, data: Data | None = None) -> Outlook:
     panel = run.panel if data is None else load_like(run.panel, run.config.data, data)
-    return Outlook.of(run.name, run, run.history, panel, run.config.forecast.samples or ForecastConfig.samples)
+    return Outlook.of(run.name, run, run.history, panel, run.draws)
 
 
 def forecast(run: Run, data: pd.DataFrame | None = None, levels: bool = False) -> pd.DataFrame:

@@ -2,15 +2,17 @@
 
 import dataclasses
 import runpy
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_type_hints
+from typing import Any, Literal, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
 from data_pipeline.errors import UserError, require
 from data_pipeline.settings import DataConfig, LayoutConfig, TaskConfig, require_positive
 
+T = TypeVar("T")
 _PACKAGE = Path(__file__).parent
 # A wheel carries the presets inside the package; a checkout keeps them beside it.
 PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -20,8 +22,9 @@ PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 class VideoConfig:
     """How series become frames."""
 
-    encoding: Literal["paper", "daily", "seasonal"] = "paper"
-    """What a tile shows: the change in percent; the daily return and its volatility; a departure from seasons."""
+    encoding: str = "paper"
+    """The transform. A tile shows the change (`paper`), a return and its volatility (`daily`), or a departure from
+    recent seasons (`seasonal`)."""
     size: int = 64
     """The side in pixels of a frame of 3x3 tiles or more. With fewer tiles, frames are smaller."""
 
@@ -30,8 +33,8 @@ class VideoConfig:
 class ModelConfig:
     """SRVP's sizes."""
 
-    network: Literal["vgg", "mlp"] = "vgg"
-    """What encodes and decodes a frame. `mlp` sees the grey levels as a vector."""
+    network: str = "vgg"
+    """The backbone, which encodes and decodes a frame: `vgg`, or `mlp`, which sees the grey levels as a vector."""
     widths: tuple[int, ...] = (64, 128, 256, 512)
     """The channels of each VGG stage, or the hidden widths of the MLP."""
     depths: tuple[int, ...] = (2, 2, 3, 3)
@@ -56,9 +59,14 @@ class ModelConfig:
         require_positive("model", self, *sizes)
         require(min(self.widths + self.depths, default=0) > 0, "--model.widths and --model.depths must be above zero.")
         require(
-            self.network == "mlp" or len(self.widths) == len(self.depths),
+            self.network != "vgg" or len(self.widths) == len(self.depths),
             "--model.widths and --model.depths must give the same number of stages.",
         )
+
+    @property
+    def code_size(self) -> int:
+        """What a decoder is given: the content w and the state y."""
+        return self.inference_width + self.state_size
 
     @property
     def smallest_frame(self) -> int:
@@ -74,7 +82,7 @@ class TrainConfig:
     batch_size: int = 128
     """The clips in a step, over all devices."""
     run_length: int = 4
-    """The most consecutive windows in a run. Runs are shortened until a batch holds at least eight."""
+    """The most consecutive windows in a stretch. Stretches are shortened until a batch holds at least eight."""
     decoded_frames: int | None = None
     """Decode only this many of a clip's frames, drawn at random, for a cheaper estimate of the loss. Default: all."""
     learning_rate: float = 3e-3
@@ -125,6 +133,10 @@ class ForecastConfig:
         for name in "width_trust", "bias_trust":
             require(0 <= getattr(self, name) <= 1, f"--forecast.{name} must lie between 0 and 1.")
 
+    @property
+    def draws(self) -> int:
+        return self.samples or ForecastConfig.samples
+
 
 @dataclass(frozen=True)
 class Config:
@@ -148,6 +160,21 @@ class Config:
         """The numbers in the first layer's output for one frame: a measure of the model's size."""
         return self.model.widths[0] * (self.video.size**2 if self.model.network == "vgg" else 1)
 
+    @property
+    def classes(self) -> list[type | None]:
+        """The backbone and the transform, where they are the user's own."""
+        return [
+            name.kind if isinstance(name, ClassName) else None for name in (self.model.network, self.video.encoding)
+        ]
+
+    def with_classes(self, backbone: type | None, transform: type | None) -> "Config":
+        """A stored config, with the classes that it names."""
+        config = self
+        for section, name, kind in ("model", "network", backbone), ("video", "encoding", transform):
+            if kind and kind.__name__ == getattr(getattr(self, section), name):
+                config = config.override(**{section: {name: kind}})
+        return config
+
     def override(self, **sections: dict[str, Any]) -> "Config":
         """A copy with some fields changed, as in `config.override(train={"steps": 500})`."""
         changed = {}
@@ -158,10 +185,33 @@ class Config:
         return dataclasses.replace(self, **changed)
 
 
+class ClassName(str):
+    """A user's class as a setting. It is stored and compared as its name, and is never imported by that name."""
+
+    kind: type
+
+    @classmethod
+    def of(cls, kind: type) -> "ClassName":
+        name = cls(kind.__name__)
+        name.kind = kind
+        return name
+
+
+def class_named(name: str, kinds: Mapping[str, type[T]], role: str) -> type[T]:
+    require(
+        isinstance(name, ClassName) or name in kinds,
+        f"There is no {role} {name}, only {', '.join(kinds)}. If it is a class of your own, pass the class, as in "
+        f"load_run(path, {role}={name}).",
+    )
+    return name.kind if isinstance(name, ClassName) else kinds[name]
+
+
 def _typed(section: Any, section_name: str, name: str, value: Any) -> Any:
     """The value as its field's type, such as a tuple for a list, so that a config equals its stored copy."""
     types = get_type_hints(type(section))
     require(name in types, f"A config has no field {section_name}.{name}.")
+    if isinstance(value, type) and name in ("network", "encoding"):
+        return ClassName.of(value)
     try:
         return TypeAdapter(types[name]).validate_python(str(value) if isinstance(value, Path) else value)
     except ValidationError as error:

@@ -3,48 +3,88 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from look_ahead import assert_no_look_ahead
 from made_up import prices_from
 from scipy import stats
 
 from data_pipeline.panel import Panel
+from data_pipeline.settings import TaskConfig
 from srvp_jax.config import ForecastConfig
 from srvp_jax.forecasting.draws import uniform_draws
-from srvp_jax.forecasting.forecast import DECILES, Forecast
-from srvp_jax.methods.calibration import Claim, Errors, move_together
+from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast
+from srvp_jax.forecasting.paths import joint_paths
+from srvp_jax.methods.calibration import Calibrated, Errors, corrected, histogram
 
-SPREAD, FULL = ForecastConfig(), ForecastConfig(bias_trust=1)
-
-
-def calibrated(samples, errors, config, width=1.0):
-    return errors.reshape(samples, Claim.of(samples, np.full(samples.shape[1:], width), 0), config)
+SPREAD, FULL = ForecastConfig(), ForecastConfig(bias_trust=1, samples=500)
 
 
-def test_samples_take_the_shape_of_past_errors_times_the_width():
-    errors = Errors.none(1).after(stats.t.ppf(np.linspace(0, 1, 20001)[None, 1:-1], 4) + 0.5, FULL)
-    samples = np.random.default_rng(0).normal(7, 0.01, (500, 1, 1))
-    quantiles = Forecast.from_samples([calibrated(samples, errors, FULL, 2)]).quantiles
-    np.testing.assert_allclose(quantiles.ravel(), 7 + 2 * (stats.t.ppf(DECILES, 4) + 0.5), atol=0.01)
+def gaussian(centre, width=1.0):
+    return Forecast.from_quantiles(stats.norm.ppf(LEVELS, centre[..., None], np.asarray(width)[..., None]))
+
+
+def test_any_quantile_of_a_gaussian_and_its_inverse_are_exact():
+    forecast, levels = gaussian(np.full((1, 1, 1), 1.0), 2), [0.001, 0.03, 0.55, 0.999]
+    np.testing.assert_allclose(forecast.at(levels).ravel(), stats.norm.ppf(levels, 1, 2))
+    np.testing.assert_allclose(forecast.normal_scores(np.array(9.0)), 4)
+    np.testing.assert_allclose(forecast.p_up, stats.norm.sf(0, 1, 2))
+
+
+def test_a_gaussian_takes_the_shape_of_past_errors_times_its_width():
+    counts = histogram(stats.t.ppf(np.linspace(0, 1, 20001)[None, 1:-1], 4) + 0.5)
+    after = corrected(gaussian(np.full((1, 1, 1), 7.0), 2), [counts], FULL)
+    np.testing.assert_allclose(after.at(LEVELS).ravel(), 7 + 2 * (stats.t.ppf(LEVELS, 4) + 0.5), atol=0.02)
+
+
+def test_a_forecast_that_was_right_keeps_its_own_shape():
+    skewed = Forecast.from_quantiles(stats.lognorm.ppf(LEVELS, 0.5)[None, None, None])
+    outcomes = stats.lognorm.ppf(np.linspace(0, 1, 20001)[1:-1], 0.5)[:, None, None]
+    scores = skewed.take([0] * len(outcomes)).normal_scores(outcomes)
+    np.testing.assert_allclose(corrected(skewed, [histogram(scores)], FULL).at(LEVELS), skewed.at(LEVELS), rtol=0.01)
 
 
 @given(st.integers(2, 60), st.integers(0, 99))
-def test_the_point_and_the_ranks_stay_and_p_up_agrees_with_the_quantiles(count, seed):
+def test_the_point_stays_and_p_up_agrees_with_the_quantiles(count, seed):
     rng = np.random.default_rng(seed)
-    samples = rng.normal(size=(count, 3, 2))
-    after = calibrated(samples, Errors.none(3).after(rng.exponential(size=(3, 50)), SPREAD), SPREAD)
-    forecast = Forecast.from_samples([after])
-    np.testing.assert_allclose(forecast.point[0], np.median(samples, axis=0), atol=1e-12)
-    np.testing.assert_array_equal(after.argsort(axis=0), samples.argsort(axis=0))
-    assert (np.diff(forecast.quantiles) >= 0).all()
-    below = 1 - forecast.p_up[..., None]
-    assert np.where(forecast.quantiles > 0, below <= DECILES + 0.5 / count, below >= DECILES - 0.5 / count).all()
+    before = gaussian(rng.normal(size=(1, 3, 2)))
+    after = corrected(before, [histogram(rng.exponential(size=(3, 50)))], ForecastConfig(samples=max(count, 16)))
+    np.testing.assert_allclose(after.point, before.point, atol=1e-12)
+    assert (np.diff(after.at(LEVELS)) >= -1e-12).all()
+    below = 1 - after.p_up[..., None]
+    assert np.where(after.quantiles > 0, below <= DECILES + 0.5 / count, below >= DECILES - 0.5 / count).all()
+
+
+class Narrow:
+    """The last value, in a band that is a third as wide as it should be."""
+
+    def fit(self, history):
+        return self
+
+    def forecast(self, panel, origins):
+        return gaussian(panel.values[origins, None].repeat(panel.task.horizon, axis=1), 1 / 3)
+
+
+WALKS = pd.DataFrame(np.random.default_rng(0).normal(size=(900, 4)).cumsum(0), pd.date_range("2010", periods=900))
+WALKS = WALKS.rename(columns=str) + 500
+
+
+def test_calibration_wraps_any_method():
+    panel, origins = Panel(WALKS, TaskConfig("level", horizon=4)), np.arange(599, 896)
+    made = Calibrated(Narrow()).fit(panel.rows(0, 600)).forecast(panel, origins)
+    np.testing.assert_allclose(np.ptp(made.quantiles, axis=-1).mean((0, 2)), 2.563 * np.sqrt([1, 2, 3, 4]), rtol=0.07)
+    assert_no_look_ahead(lambda: Calibrated(Narrow()), WALKS, panel.task)
+
+
+def test_an_error_weighs_half_after_its_half_life():
+    panel = Panel(WALKS, TaskConfig("level", horizon=1))
+    *_, counts = Errors(Narrow(), SPREAD, 900).follow(histogram(np.ones((1, 1))), panel, range(125), 0)
+    assert counts.sum() == pytest.approx(0.5)
 
 
 def test_paths_keep_their_quantiles_and_take_the_series_correlation():
     rng, truth = np.random.default_rng(0), np.array([[1, 0.8, 0], [0.8, 1, -0.4], [0, -0.4, 1]])
     panel = Panel(prices_from(0.01 * rng.multivariate_normal(np.zeros(3), truth, 600)))
-    samples = rng.normal(size=(500, 1, 1)) * np.ones((10, 3))
-    paths = move_together(samples, panel)
-    np.testing.assert_array_equal(np.sort(paths, axis=0), np.sort(samples, axis=0))
+    paths = joint_paths(gaussian(np.zeros((1, 10, 3))), panel, 500)
+    np.testing.assert_allclose(np.sort(paths[:, 4, 1]), stats.norm.ppf((np.arange(500) + 0.5) / 500))
     np.testing.assert_allclose(np.corrcoef(paths[:, 0].T), truth, atol=0.1)
     # Changes over five days that end a day apart share four of them.
     assert np.corrcoef(paths[:, 7:9, 0].T)[0, 1] == pytest.approx(0.8, abs=0.1)
@@ -52,13 +92,6 @@ def test_paths_keep_their_quantiles_and_take_the_series_correlation():
 
 def test_a_long_horizon_has_draws_too():
     assert uniform_draws(0, pd.Timestamp("2018"), 4, 25000).mean() == pytest.approx(0.5)
-
-
-def test_an_error_weighs_half_after_its_half_life():
-    errors = Errors.none(1).after(np.ones((1, 1)), SPREAD)
-    for _ in range(int(SPREAD.calibration_memory)):
-        errors = errors.after(np.full((1, 1), np.nan), SPREAD)
-    assert errors.counts.sum() == pytest.approx(0.5)
 
 
 def test_draws_are_antithetic_stratified_and_keyed_by_seed_and_date():

@@ -7,9 +7,9 @@ from made_up import prices_from, random_prices
 
 from data_pipeline import habits
 from data_pipeline.dates import without_skips
-from data_pipeline.encodings import Daily, Paper, Seasonal
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
+from data_pipeline.transforms import Daily, Paper, Seasonal
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.methods.baselines.walks import Garch, Har, RandomWalk
 
@@ -40,7 +40,7 @@ def test_walks_keep_their_width_beside_gaps(baseline):
 @pytest.mark.parametrize("encoding", [Paper, Daily])
 def test_encodings_keep_their_width_through_a_gap(encoding):
     panel = with_gaps()
-    widths = np.array([*map(encoding.fit(panel.rows(0, 1300)).widths(panel).at, range(1500))])[:, 0]
+    widths = encoding.fit(panel.rows(0, 1300)).widths(panel, np.arange(1500))[:, 0]
     np.testing.assert_allclose([widths[890:920, 0].mean(), widths[1300:, 2].mean()], np.sqrt(2 / np.pi), rtol=0.15)
 
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from data_pipeline.settings import TaskConfig
 from srvp_jax.config import ModelConfig
 from srvp_jax.model import networks, plain, winograd
+from srvp_jax.model.backbones import Mlp, Vgg
 from srvp_jax.model.layers import Mode
 from srvp_jax.model.loss import clip_loss, draw_noise
 from srvp_jax.model.platform import compiler_options
@@ -35,7 +36,7 @@ def results(tiling, mode):
         terms, _, _ = clip_loss(model, jnp.asarray(FRAMES), CLIPS, noise, mode)
         return sum(terms), (terms, nnx.state(model, nnx.BatchStat))
 
-    graph, *state = nnx.split(SRVP(CONFIG, (52, 36, 1), TASK, nnx.Rngs(0), tiling), nnx.Param, nnx.BatchStat)
+    graph, *state = nnx.split(SRVP(Vgg(CONFIG, (52, 36, 1), tiling), TASK, nnx.Rngs(0)), nnx.Param, nnx.BatchStat)
     with jax.enable_x64(True):
         step = jax.jit(jax.grad(loss, has_aux=True), compiler_options=compiler_options())
         return jax.device_get(jax.tree.leaves(step(*jax.tree.map(lambda leaf: np.asarray(leaf, float), state))))
@@ -74,7 +75,7 @@ def test_a_shortened_side_gives_the_whole_sides_means_and_outputs(stretches, dep
 
 
 def test_decoding_some_frames_gives_the_whole_loss_on_average():
-    model = SRVP(ModelConfig("mlp", (8,), **SIZES), (52, 36, 1), TASK, nnx.Rngs(0))
+    model = SRVP(Mlp(ModelConfig("mlp", (8,), **SIZES), (52, 36, 1)), TASK, nnx.Rngs(0))
     noise, frames = draw_noise(model, jax.random.key(0), jnp.arange(3), 4, 4, "float32"), jnp.float32(FRAMES)
     loss = jax.jit(lambda times: clip_loss(model, frames, CLIPS, noise._replace(decoded_frames=times), Mode())[0])
     some = [loss((np.array(pair)[:, None] + np.arange(3)) % 4) for pair in itertools.combinations(range(4), 2)]
@@ -83,7 +84,7 @@ def test_decoding_some_frames_gives_the_whole_loss_on_average():
 
 
 def test_decoded_frames_are_distinct_and_equally_likely():
-    model = SRVP(ModelConfig("mlp", (8,), **SIZES), (1, 1, 1), TASK, nnx.Rngs(0))
+    model = SRVP(Mlp(ModelConfig("mlp", (8,), **SIZES), (1, 1, 1)), TASK, nnx.Rngs(0))
     times = np.asarray(draw_noise(model, jax.random.key(0), jnp.arange(5000), 15, 3, "float32").decoded_frames)
     assert (np.diff(np.sort(times, axis=0), axis=0) > 0).all()
     np.testing.assert_allclose(np.bincount(times.ravel()), 1000, atol=110)  # Four standard deviations.

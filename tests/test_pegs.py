@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from made_up import prices_from
 
-from data_pipeline.encodings import Daily, Paper, Seasonal
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
+from data_pipeline.transforms import Daily, Paper, Seasonal
 from srvp_jax import forecast, load_config, train
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS, Forecast
@@ -30,7 +30,7 @@ def peg_breaks(calm=0.0):
 @pytest.mark.parametrize("encoding", [Daily, Paper])
 def test_widths_fit_the_moves_after_a_peg_breaks_and_the_other_series_keep_theirs(encoding, fitted, calm):
     panel = Panel(peg_breaks(calm))
-    widths = encoding.fit(panel.rows(0, fitted)).widths(panel)
+    widths = encoding.fit(panel.rows(0, fitted)).widths(panel, np.arange(900))
     before, after = (np.mean([widths[first + i][0] for i in range(20)], axis=0) for first in (700, 880))
     np.testing.assert_allclose([*before[:2], *after], MEAN_SIZE, rtol=0.35)
     assert before[2] < 0.05
@@ -40,7 +40,7 @@ def test_the_seasonal_width_follows_a_level_that_starts_to_move():
     panel = Panel(peg_breaks(), TaskConfig("level", season=5))
     encoding = Seasonal.fit(panel.rows(0, 680))
     departures = np.abs(encoding.encode(panel)[860:, 2, 0] * encoding.unit[2])
-    assert encoding.widths(panel)[899][0, 2] == pytest.approx(departures.mean(), rel=0.35)
+    assert encoding.widths(panel, np.array([899]))[0, 0, 2] == pytest.approx(departures.mean(), rel=0.35)
 
 
 @pytest.mark.parametrize("name", ["random_walk", "har"])

@@ -10,6 +10,7 @@ from flax import nnx
 from data_pipeline.settings import TaskConfig
 from srvp_jax.config import ModelConfig, load_config
 from srvp_jax.model import networks, plain, winograd
+from srvp_jax.model.backbones import Vgg
 from srvp_jax.model.layers import Mode
 from srvp_jax.model.loss import Noise, clip_loss
 from srvp_jax.model.platform import compiler_options
@@ -39,7 +40,7 @@ def reference_name(path):
 
 
 def reference_model(dtype):
-    model = SRVP(CONFIG, (64, 64, 1), TaskConfig(), nnx.Rngs(0))
+    model = SRVP(Vgg(CONFIG, (64, 64, 1)), TaskConfig(), nnx.Rngs(0))
     for group, kind in ("params", nnx.Param), ("running", nnx.BatchStat):
         for path, variable in nnx.to_flat_state(nnx.state(model, kind)):
             variable.set_value(jax.numpy.asarray(REFERENCE[f"{group}/{reference_name(path)}"], dtype))
@@ -100,5 +101,5 @@ def test_step_and_forecast_match_the_official_srvp(monkeypatch, kernel, dtype):
 
 def test_the_papers_model_has_its_parameter_count():
     config = load_config("full")
-    model = SRVP(config.model, (config.video.size, config.video.size, 1), config.task, nnx.Rngs(0))
+    model = SRVP(Vgg(config.model, (config.video.size, config.video.size, 1)), config.task, nnx.Rngs(0))
     assert sum(leaf.size for leaf in jax.tree.leaves(nnx.state(model, nnx.Param))) == 20_808_926

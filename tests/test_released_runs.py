@@ -50,4 +50,6 @@ def test_it_resumes_and_ends_like_an_unbroken_run(released, by, monkeypatch):
         train_command.main([*Path("command.txt").read_text().split(), "--workdir", "run"])
     run = srvp.load_run("run")
     assert (run.config, run.steps) == (config, [20, 40])
-    assert_same(run.metrics, pd.read_csv("unbroken.csv", index_col="step"))
+    assert_same(run.metrics, pd.read_csv("unbroken.csv", index_col="step").drop(columns="validation_ql"))
+    # The release scored raw forecasts, so its checkpoint is scored again, as the later one is.
+    assert run.metrics["validation_calibrated"].dropna().to_dict() == {20: 1, 40: 1}

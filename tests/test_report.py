@@ -142,7 +142,7 @@ def untrained(run, config, series):
     run, panel = copy.copy(run), Panel(prices)
     run.config, run.history = config, panel.rows(0, 240)
     run.renderer = Renderer.fit(config, run.history)
-    run.film = lambda panel, origin: [run.renderer.render(panel)[:, origin - 4 : origin + 11].swapaxes(0, 1)] * 2
+    run.predicted_frames = lambda panel, origin: run.frames(panel, origin + np.arange(1, 11))
     scored = srvp.evaluate(data=prices, baselines="persistence")
     return dataclasses.replace(scored, made={"run": scored.made["persistence"], **scored.made}, runs={"run": run})
 

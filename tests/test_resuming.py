@@ -23,7 +23,7 @@ from srvp_jax.config import PRESETS, load_config
 from srvp_jax.evaluation import study as study_module
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.methods.video.folder import RunFolder
-from srvp_jax.methods.video.forecaster import VideoForecaster
+from srvp_jax.methods.video.forecaster import SampledForecaster
 from srvp_jax.methods.video.run import Run
 from srvp_jax.methods.video.train import train
 from srvp_jax.variants import VARIANTS
@@ -248,8 +248,8 @@ def test_another_releases_forecasts_are_made_again_without_writing(tmp_path):
 
 
 def test_test_forecasts_that_are_not_finite_are_an_error(here, monkeypatch):
-    samples, spoilt = VideoForecaster.samples, np.where(TABLE.columns == "C", np.nan, 0)
-    monkeypatch.setattr(VideoForecaster, "samples", lambda *args: (each + spoilt for each in samples(*args)))
+    samples, spoilt = SampledForecaster.samples, np.where(TABLE.columns == "C", np.nan, 0)
+    monkeypatch.setattr(SampledForecaster, "samples", lambda *args: (each + spoilt for each in samples(*args)))
     os.remove("runs/smoke/forecasts.npz")
     with pytest.raises(UserError, match=r"of C are not finite"):
         srvp(train_command, ORIGINAL)

@@ -1,6 +1,5 @@
 """Runs: resuming, refusing, forecasting, learning."""
 
-import dataclasses
 import json
 import os
 import shutil
@@ -8,7 +7,6 @@ import signal
 import tempfile
 import threading
 import time
-from copy import copy as shallow_copy
 from pathlib import Path
 
 import jax
@@ -22,12 +20,13 @@ from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from srvp_jax.config import PRESETS, load_config
 from srvp_jax.evaluation.evaluate import evaluate
+from srvp_jax.forecasting.forecast import Forecast
 from srvp_jax.methods.video.folder import RunFolder
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.methods.video.run import Run
 from srvp_jax.methods.video.sampler import Sampler
 from srvp_jax.methods.video.train import train
-from srvp_jax.training import checkpoints, loop, stepper
+from srvp_jax.training import loop, stepper
 from srvp_jax.variants import VARIANTS
 
 CONFIG = load_config("smoke").override(data={"loader": "memory", "test_rows": 20}, forecast={"calibration_start": 20})
@@ -36,8 +35,7 @@ ORIGINS = np.arange(179, 190)
 
 
 def weights(path, step):
-    run = Run(path)
-    return jax.tree.leaves(checkpoints.restore(RunFolder(path), step, checkpoints.new_models(run.renderer)[1]))
+    return jax.tree.leaves(Run(path, step).states)
 
 
 def files(path):
@@ -223,7 +221,7 @@ def test_a_season_longer_than_the_window(tmp_path):
         task={"target": "level"}, video={"encoding": "seasonal"}, forecast={"calibration_start": 500}
     )
     seasonal = train(config, tmp_path, weekly)
-    assert seasonal.renderer.encoding.season == 52
+    assert seasonal.renderer.transform.season == 52
     assert np.isfinite(seasonal.forecast(seasonal.panel, ORIGINS).quantiles).all()
 
 
@@ -275,10 +273,7 @@ def test_an_origins_forecast_is_the_same_stored_or_not_alone_or_not_in_any_colum
 
 
 def test_calibration_leaves_the_point_alone(run):
-    forecaster = run.forecaster
-    sampler = shallow_copy(forecaster.sampler)
-    sampler.renderer = dataclasses.replace(run.renderer, config=CONFIG.override(forecast={"calibrate": False}))
-    raw = dataclasses.replace(forecaster, sampler=sampler).forecast(run.panel, ORIGINS)
+    raw = Forecast.from_samples(run.forecaster.forecaster.samples(run.panel, ORIGINS))
     calibrated = run.forecast(run.panel, ORIGINS)
     np.testing.assert_allclose(calibrated.point, raw.point, atol=1e-12)
     assert np.abs(calibrated.quantiles - raw.quantiles).mean() > 0.1
@@ -305,7 +300,7 @@ def test_every_preset_makes_frames_that_its_stages_can_halve(path):
     config = load_config(path)
     for series in 1, 2, 10:
         renderer = Renderer.fit(config, Panel(random_prices(120, series), config.task))
-        assert all(side % config.model.smallest_frame == 0 for side in renderer.frame_shape[:2])
+        assert all(side % config.model.smallest_frame == 0 for side in renderer.backbone.frame[:2])
         assert renderer.heatmap.mask.any(axis=(1, 2, 3)).all()
 
 

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from made_up import random_prices
 
 from data_pipeline.cache import cache_folder
-from data_pipeline.encodings import ENCODINGS, Daily, Seasonal
 from data_pipeline.errors import UserError
 from data_pipeline.heatmap import Heatmap
 from data_pipeline.layouts import Layout
@@ -19,7 +18,8 @@ from data_pipeline.loaders import load_batches
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.splits import first_test_row, origins_of, split_history
-from data_pipeline.windows import Windows, choose_run_length
+from data_pipeline.transforms import TRANSFORMS, Daily, Seasonal
+from data_pipeline.windows import Windows, stretch_length
 
 NINE = Layout(tuple("ABCDEFGHI"), (3, 3), tuple((0, *divmod(i, 3)) for i in range(9)))
 
@@ -70,7 +70,7 @@ def test_the_papers_spans(shared):
 def test_no_window_reaches_the_next_span(rows, context, horizon, batch, step):
     history = Panel(random_prices(rows, 1), TaskConfig(context=context, horizon=horizon))
     split = split_history(history, 0.05)
-    length = choose_run_length(batch, 16)
+    length = stretch_length(batch, 16)
     windows = Windows(split.clip_starts, context + horizon, length, batch // length, ((0,),), 0, slice(None))
     _, frames = windows.batch(step)
     assert np.isfinite(history.values[frames]).all() and frames.max() < split.validation_start
@@ -83,7 +83,7 @@ def test_no_window_reaches_the_next_span(rows, context, horizon, batch, step):
     ("batch", "devices", "length"), [(128, 1, 16), (16, 1, 2), (1, 1, 1), (128, 16, 8), (100, 1, 10)]
 )
 def test_a_batch_holds_eight_runs_and_each_device_whole_ones(batch, devices, length):
-    assert choose_run_length(batch, 16, devices) == length
+    assert stretch_length(batch, 16, devices) == length
 
 
 def test_too_few_rows_are_refused():
@@ -115,15 +115,15 @@ def test_both_loaders_give_the_same_batches_offline_even_from_a_damaged_cache(mo
     check()
 
 
-@pytest.mark.parametrize("name", ENCODINGS)
+@pytest.mark.parametrize("name", TRANSFORMS)
 @given(row=st.integers(100, 198))
 def test_an_encoding_uses_no_later_row(name, row):
     whole = Panel(random_prices(200), TaskConfig("level", season=7) if name == "seasonal" else TaskConfig())
-    encoding, cut = ENCODINGS[name].fit(whole.rows(0, 100)), whole.rows(0, row + 1)
-    numbers = np.random.default_rng(0).normal(size=(4, 10, 3, encoding.channels))
+    encoding, cut = TRANSFORMS[name].fit(whole.rows(0, 100)), whole.rows(0, row + 1)
+    frames, origins = np.random.default_rng(0).normal(size=(1, 4, 10, 3, len(encoding.channels))), np.array([row])
     np.testing.assert_allclose(encoding.encode(cut), encoding.encode(whole)[: row + 1], atol=1e-12)
-    np.testing.assert_allclose(*([*map(encoding.widths(one).at, range(row + 1))] for one in (cut, whole)))
-    np.testing.assert_allclose(encoding.decoder(cut)(row, numbers), encoding.decoder(whole)(row, numbers))
+    np.testing.assert_allclose(*(encoding.widths(one, np.arange(row + 1)) for one in (cut, whole)))
+    np.testing.assert_allclose(*(next(encoding.decode(frames, one, origins)) for one in (cut, whole)))
 
 
 def test_joining_the_true_returns_gives_the_true_changes():
@@ -134,30 +134,29 @@ def test_joining_the_true_returns_gives_the_true_changes():
 def test_daily_paths_centre_on_the_known_days():
     panel = Panel(random_prices())
     encoding = Daily.fit(panel)
-    paths = encoding.decoder(panel)(200, np.random.default_rng(0).normal(1, 1, (8, 10, 3, 2)))
+    (paths,) = encoding.decode(np.random.default_rng(0).normal(1, 1, (1, 8, 10, 3, 2)), panel, np.array([200]))
     known = np.log(panel.levels[200] / panel.levels[196])
-    _, drift = encoding._after(panel)(200)
-    assert np.abs(drift).max() < 1e-3
-    np.testing.assert_allclose(np.log1p(paths[:, 0] / 100).mean(0), known + drift)
+    ((still, _),) = encoding.decode(np.zeros((1, 1, 10, 3, 2)), panel, np.array([200]))
+    np.testing.assert_allclose(np.log1p(still[0] / 100), known, atol=1e-3)  # It has a little drift.
+    np.testing.assert_allclose(np.log1p(paths[:, 0] / 100).mean(0), np.log1p(still[0] / 100))
 
 
-def test_daily_takes_a_small_multiple_of_the_panels_memory_and_its_blocks_change_nothing(monkeypatch):
+def test_daily_takes_a_small_multiple_of_the_panels_memory_and_other_origins_change_nothing():
     panel = Panel(random_prices(2000, 50))
-    encoding, rows = Daily.fit(panel.rows(0, 500)), [1999, 1800, 1799, 3]
-    whole = [encoding.widths(panel)[row] for row in rows]
-    monkeypatch.setattr(Daily, "BLOCK_CELLS", 5000, raising=False)
+    encoding, rows = Daily.fit(panel.rows(0, 500)), np.array([3, 1799, 1800, 1999])
+    whole = encoding.widths(panel, np.arange(2000))[rows]
     panel = Panel(panel.table)
     tracemalloc.start()
     encoding.encode(panel)
-    blocks = [encoding.widths(panel)[row] for row in rows]
+    some = encoding.widths(panel, rows)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 20 * panel.levels.nbytes
-    np.testing.assert_allclose(blocks, whole, rtol=1e-12)
+    np.testing.assert_allclose(some, whole, rtol=1e-12)
 
 
 def test_the_seasonal_encoding_decodes_what_it_encoded():
     panel = Panel(random_prices() - 100, TaskConfig("level", season=4))
     encoding = Seasonal.fit(panel)
-    decoded = encoding.decoder(panel)(250, encoding.encode(panel)[None, 251:261])
+    (decoded,) = encoding.decode([encoding.encode(panel)[None, 251:261]], panel, np.array([250]))
     np.testing.assert_allclose(decoded[0], panel.values[251:261], atol=1e-4)

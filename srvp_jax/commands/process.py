@@ -62,10 +62,10 @@ def split_cpu(config: Config, most: int = sys.maxsize) -> None:
     """
     from joblib import cpu_count
 
-    from data_pipeline.windows import choose_run_length
+    from data_pipeline.windows import stretch_length
 
     flags, batch = os.environ.get("XLA_FLAGS", ""), config.train.batch_size
-    runs = batch // choose_run_length(batch, config.train.run_length)
+    runs = batch // stretch_length(batch, config.train.run_length)
     counts = [count for count in range(2, min(cpu_count(), batch // FEWEST_CLIPS, most) + 1) if runs % count == 0]
     if counts and config.frame_activations >= SMALLEST_SPLIT and "device_count" not in flags:
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(counts[-1]))

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from data_pipeline.cache import replacing
 from data_pipeline.errors import UserError, require
+from data_pipeline.heatmap import Frames
 from data_pipeline.spreadsheet import write_csv
 from srvp_jax.evaluation.scores import Scoreboard
 from srvp_jax.evaluation.significance import p_next_day
@@ -34,6 +36,13 @@ class Evaluation(Scoreboard):
     def forecasts(self) -> pd.DataFrame:
         """A row for each forecast value. On a large panel, `made` and `forecasts_of` take far less memory."""
         return pd.concat(map(self.forecasts_of, self.made), ignore_index=True)
+
+    def video(self, method: str, origin: int) -> tuple[Frames, Frames]:
+        """A run's context and future as they came, and the same with the future that it predicts."""
+        run = self.runs[method]
+        context, horizon = run.config.task.context, run.config.task.horizon
+        true = run.frames(self.panel, np.arange(origin - context, origin + horizon) + 1)
+        return true, np.concatenate([true[:context], run.predicted_frames(self.panel, origin)])
 
     def forecasts_of(self, method: str) -> pd.DataFrame:
         frame = self.made[method].to_frame(self.panel, self.origins)

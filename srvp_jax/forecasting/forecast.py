@@ -74,6 +74,12 @@ class Forecast:
         """Some of the origins (axis 0) or series (axis 2)."""
         return replace(self, **{name: array.take(places, axis) for name, array in self.arrays().items()})  # type: ignore[arg-type]
 
+    def floored(self, panel: Panel, origins: Origins) -> Self:
+        """No price below zero, and nothing negative for a series that has never been."""
+        lowest = panel.target.lowest(panel.levels)[origins, None]
+        sizes = {name: array for name, array in self.arrays().items() if name != "p_up"}
+        return replace(self, **{name: np.maximum(array.T, lowest.T).T for name, array in sizes.items()})  # type: ignore[arg-type]
+
     def _knots(self) -> tuple[Float[np.ndarray, " levels"], Float[np.ndarray, "origins steps series levels"]]:
         """The normal scores of the levels that it has, and their quantiles. It is a straight line between them."""
         if self.quantiles is None:
@@ -140,6 +146,12 @@ class Forecast:
         for decile, name in enumerate(QUANTILE_COLUMNS):
             columns[name] = np.nan if self.quantiles is None else self.quantiles[..., decile].ravel()
         return pd.DataFrame(columns)[self.finite().ravel()].reset_index(drop=True)
+
+
+def in_batches(panel: Panel, origins: Origins) -> list[Origins]:
+    """As many origins at a time as keep a forecast's arrays to some hundred megabytes."""
+    size = max(2**20 // (panel.task.horizon * len(panel.series)), 1)
+    return [origins[first : first + size] for first in range(0, len(origins), size)]
 
 
 class Forecaster(Protocol):

@@ -1,83 +1,122 @@
-"""Reshape a model's samples like its own past errors.
+"""Correct any method's distribution by its own past errors.
 
-Errors are divided by the width that was expected of them, pooled over the series, and kept for each step as a
-histogram that forgets. The width follows a change of regime at once, and the histogram follows what the width misses.
-Quantiles and `p_up` come from one set of samples, so they agree.
+An error is a normal score: how many standard deviations out the outcome would have been, had the forecast been
+Gaussian. Scores are pooled over the series, and kept for each step as a histogram that forgets. Where a forecast
+claimed the quantile of a standard normal, it gets the histogram's. So the method's own widths and shape stay.
 """
 
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
+from scipy.special import ndtr
 
-from data_pipeline.errors import require
-from data_pipeline.panel import Panel
+from data_pipeline.panel import Origins, Panel
 from srvp_jax.config import ForecastConfig
+from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast, Forecaster, Method, in_batches
 
-Samples = Float[np.ndarray, "samples steps series"]
-Values = Float[np.ndarray, "steps series"]
+Counts = Float[np.ndarray, "steps bins"]
 
 EDGES = np.sinh(np.linspace(-6, 6, 2402))
-"""In widths: bins of 0.005 around zero, and out to 200 on either side."""
-TEMPLATE_ROWS = 500
+"""Bins of 0.005 around zero, and out to 200 on either side."""
 
 
-class Claim(NamedTuple):
-    """Where a forecast expects the outcome, and how far off it expects to be."""
+def histogram(scores: Float[np.ndarray, "*origins steps series"]) -> Counts:
+    """Of those that are finite."""
+    by_step = (EDGES[1:-1].searchsorted(step[np.isfinite(step)]) for step in np.moveaxis(scores, -2, 0))
+    return np.stack([np.bincount(bins, minlength=len(EDGES) - 1) for bins in by_step]).astype(float)
 
-    centre: Values
-    width: Values
 
-    @classmethod
-    def of(cls, samples: Samples, width: Values, trust: float) -> Self:
-        centre = np.median(samples, axis=0)
-        spread = np.abs(samples - centre).mean(axis=0)
-        return cls(centre, width ** (1 - trust) * spread**trust)
+def corrected(forecast: Forecast, histograms: Iterable[Counts], config: ForecastConfig) -> Forecast:
+    """With a histogram for each origin, or one for all. The deciles and `p_up` come from evenly spread draws."""
+    levels = np.append((np.arange(config.draws) + 0.5) / config.draws, LEVELS)
+    shapes = []
+    for counts in histograms:
+        totals = (np.append(0, step.cumsum()) if step.any() else ndtr(EDGES) for step in counts)
+        shapes.append([[np.interp(levels * total[-1], total, EDGES)] for total in totals])
+    draws, scores = np.split(np.array(shapes), [config.draws], axis=-1)  # [origins, steps, 1, levels]
+    scores[..., np.isin(LEVELS, DECILES)] = np.moveaxis(np.quantile(draws, DECILES, axis=-1, method="hazen"), 0, -1)
+    bias = (1 - config.bias_trust) * np.median(draws, axis=-1, keepdims=True)
+    p_up = (draws - bias > forecast.normal_scores(np.zeros(()))[..., None]).mean(axis=-1)
+    return Forecast.from_quantiles(forecast.at_scores(np.sort(scores - bias)), p_up)
 
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """What is known of a model's errors at one row."""
+    """The errors of a forecaster, as they become known. That of step h is known h rows after its origin."""
 
-    counts: Float[np.ndarray, "steps bins"]
+    forecaster: Forecaster
+    config: ForecastConfig
+    first_origin: int
+    """The first row that it can forecast from."""
 
-    @classmethod
-    def none(cls, horizon: int) -> Self:
-        return cls(np.zeros((horizon, len(EDGES) - 1)))
+    def at_end(self, history: Panel) -> Counts:
+        horizon, blank = history.task.horizon, np.zeros((history.task.horizon, len(EDGES) - 1))
+        first = max(len(history) - horizon - self.config.calibration_start, 0)
+        return deque(self.follow(blank, history.extended(), range(first, len(history)), first), maxlen=1).pop()
 
-    def after(self, errors: Values, config: ForecastConfig) -> "Errors":
-        """A row later, when `errors`, in widths, have become known. NaN stands for none."""
-        counts = self.counts * 0.5 ** (1 / config.calibration_memory)
-        step, series = np.nonzero(np.isfinite(errors))
-        np.add.at(counts, (step, EDGES[1:-1].searchsorted(errors[step, series])), 1)
-        return Errors(counts)
+    def follow(self, counts: Counts, panel: Panel, rows: range, first_origin: int) -> Iterator[Counts]:
+        """`counts` as they stand after each of `rows`, with the errors of the origins from `first_origin` on."""
+        first, waiting = max(first_origin, self.first_origin), deque[np.ndarray](maxlen=len(counts))
+        scores = self._scores(panel, np.arange(first, rows.stop - 1))
+        for row in range(min(rows.start, first), rows.stop):
+            if row > first:
+                waiting.appendleft(next(scores))
+            if row >= rows.start:
+                due = np.full((len(counts), len(panel.series)), np.nan)
+                for step, own in enumerate(waiting):
+                    due[step] = own[step]
+                counts = counts * 0.5 ** (1 / self.config.calibration_memory) + histogram(due)
+                yield counts
 
-    def reshape(self, samples: Samples, claim: Claim, config: ForecastConfig) -> Samples:
-        levels = (np.arange(len(samples)) + 0.5) / len(samples)
-        cumulative = np.pad(self.counts.cumsum(axis=1), [(0, 0), (1, 0)])
-        shape = np.stack([np.interp(levels * total[-1], total, EDGES) for total in cumulative], axis=1)
-        shape -= (1 - config.bias_trust) * np.median(shape, axis=0)
-        reshaped = _ranked_like(samples, claim.centre + claim.width * shape[..., None])
-        return np.where(cumulative[:, -1:] > 0, reshaped, samples)
-
-
-def move_together(samples: Samples, panel: Panel) -> Samples:
-    """The samples from the panel's last row, paired up across steps and series as its recent stretches were.
-
-    This is the Schaake shuffle. It changes no quantile. A model's own pairing is poor, and its patches have none.
-    """
-    last = len(panel) - 1 - panel.task.horizon
-    require(last > 0, f"Too few rows: joint paths need more than {panel.task.horizon + 1}.")
-    starts = np.linspace(max(last - TEMPLATE_ROWS, 0), last, len(samples)).round().astype(int)
-    if panel.task.prices:
-        template = panel.join(len(panel) - 1, panel.returns[panel.future_rows(starts)])
-    else:
-        template = panel.values[panel.future_rows(starts)] - panel.values[starts, None]
-    return _ranked_like(template, np.sort(samples, axis=0))
+    def _scores(self, panel: Panel, origins: Origins) -> Iterator[Float[np.ndarray, "steps series"]]:
+        for some in in_batches(panel, origins):
+            yield from self.forecaster.forecast(panel, some).normal_scores(panel.outcomes[panel.future_rows(some)])
 
 
-def _ranked_like(template: Samples, ascending: Samples) -> Samples:
-    ranked = np.empty_like(template)
-    np.put_along_axis(ranked, template.argsort(axis=0), ascending, axis=0)
-    return ranked
+@dataclass(frozen=True, eq=False)
+class CalibratedForecaster:
+    forecaster: Forecaster
+    errors: Errors
+    """Its own, or those of a cheaper form of it."""
+    counts: Counts
+    until: pd.Timestamp
+    """The last row whose errors are in `counts`."""
+
+    def forecast(self, panel: Panel, origins: Origins) -> Forecast:
+        histograms, config = self._histograms(panel, origins), self.errors.config
+        parts = [
+            corrected(self.forecaster.forecast(panel, some), (next(histograms) for _ in some), config)
+            for some in in_batches(panel, origins)
+        ]
+        return Forecast.concatenate(parts)
+
+    def _histograms(self, panel: Panel, origins: Origins) -> Iterator[Counts]:
+        start = int(panel.dates.searchsorted(self.until, side="right"))
+        later = self.errors.follow(self.counts, panel, range(start, origins[-1] + 1), start - panel.task.horizon)
+        row, counts = start - 1, self.counts
+        for origin in origins:
+            while row < origin:
+                row, counts = row + 1, next(later)
+            yield counts
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """A Method that wraps another, which must give a distribution."""
+
+    method: Method
+    config: ForecastConfig = ForecastConfig()  # noqa: RUF009 (frozen)
+    hold_out: bool = True
+    """Take the first errors from a fit that has not seen their rows. A method with few parameters can do without."""
+
+    def fit(self, history: Panel) -> Forecaster:
+        task, forecaster = history.task, self.method.fit(history)
+        errors = first = Errors(forecaster, self.config, task.first_value + task.context + task.horizon)
+        if self.hold_out:
+            rows = max(len(history) - task.horizon - self.config.calibration_start, 3 * len(history) // 4)
+            first = Errors(self.method.fit(history.rows(0, rows)), self.config, rows - 1)
+        return CalibratedForecaster(forecaster, errors, first.at_end(history), history.dates[-1])

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array, lax
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped, UInt8
 
 from srvp_jax.model.layers import Mode
 from srvp_jax.model.networks import Frames
@@ -83,3 +84,29 @@ def clip_loss(
         residual_norm=optax.safe_norm(jnp.diff(states, axis=0), 0.0, axis=-1),
     )
     return Loss(*(term.sum() / clips.shape[1] for term in terms)), states, decoded
+
+
+class Clips(NamedTuple):
+    """Stretches of consecutive frames. Every window in a stretch is a clip."""
+
+    frames: UInt8[Array | np.ndarray, "stretches frames height width channels"]
+    mask: Bool[Array | np.ndarray, "stretches height width 1"]
+    """The pixels that show a series."""
+
+
+class Elbo(NamedTuple):
+    """`clip_loss` as an objective, on one device's share of a batch."""
+
+    window: int
+    """The frames in a clip."""
+    decoded: int
+    """How many of them are decoded."""
+
+    def __call__(self, network: SRVP, batch: Clips, key: Array, mode: Mode) -> dict[str, Array]:
+        (stretches, length, *frame), dtype = batch.frames.shape, network.posterior.kernel.dtype
+        frames = batch.frames.reshape(stretches * length, *frame).astype(dtype) / 255
+        starts = (np.arange(stretches)[:, None] * length + np.arange(length - self.window + 1)).ravel()
+        clips = jnp.asarray(starts + np.arange(self.window)[:, None])
+        places = lax.axis_index(mode.axis) * len(starts) + jnp.arange(len(starts))
+        noise = draw_noise(network, key, places, self.window, self.decoded, dtype)
+        return clip_loss(network, frames, clips, noise, mode, jnp.asarray(batch.mask)[starts // length])[0]._asdict()

@@ -99,7 +99,7 @@ class VGGDecoder(nnx.Module):
     def __init__(self, config: ModelConfig, frame: FrameShape, rngs: nnx.Rngs) -> None:
         height, width, channels = frame
         stages = len(config.widths)
-        shape = config.inference_width + config.state_size, height >> stages, width >> stages, config.widths[-1]
+        shape = config.code_size, height >> stages, width >> stages, config.widths[-1]
         self.kernel = nnx.Param(small_normal(rngs.params(), shape))
         self.norm = BatchNorm(config.widths[-1])
         # The encoder in reverse: each stage starts by upsampling and ends at the next one's width.
@@ -139,7 +139,7 @@ class MLPEncoder(nnx.Module):
 
 class MLPDecoder(nnx.Module):
     def __init__(self, config: ModelConfig, frame: FrameShape, rngs: nnx.Rngs) -> None:
-        self.mlp = MLP([config.inference_width + config.state_size, *config.widths[::-1], math.prod(frame)], rngs)
+        self.mlp = MLP([config.code_size, *config.widths[::-1], math.prod(frame)], rngs)
         self.frame = frame
 
     def __call__(self, codes: Float[Array, "frames code"], mode: Mode) -> Frames:

@@ -1,6 +1,6 @@
 """The latent model: a content w, a state y that moves by residual steps, and a random z that drives each step."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,8 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from data_pipeline.settings import TaskConfig
-from srvp_jax.config import ModelConfig
+from srvp_jax.model.backbones import Backbone
 from srvp_jax.model.layers import MLP, Mode, dense, fan_in_uniform, orthogonal, zeros
-from srvp_jax.model.networks import FrameShape, MLPDecoder, MLPEncoder, VGGDecoder, VGGEncoder
-from srvp_jax.model.tiles import Tiling
 
 Encodings = Float[Array, "time *batch encoding"]
 States = Float[Array, "time *batch state"]
@@ -48,17 +46,13 @@ class Observed(NamedTuple):
 
 
 class SRVP(nnx.Module):
-    """With a `tiling`, every frame must be flat within its tiles."""
-
-    def __init__(
-        self, config: ModelConfig, frame: FrameShape, task: TaskConfig, rngs: nnx.Rngs, tiling: Tiling | None = None
-    ) -> None:
-        self.config, self.context = config, task.context
+    def __init__(self, backbone: Backbone, task: TaskConfig, rngs: nnx.Rngs) -> None:
+        config = self.config = backbone.config
+        self.context = task.context
         encoding, y, z = config.encoding_size, config.state_size, config.noise_size
         narrow, wide = config.inference_width, config.dynamics_width
-        vgg = config.network == "vgg"
-        self.encoder = VGGEncoder(config, frame, rngs, tiling) if vgg else MLPEncoder(config, frame, rngs)
-        self.decoder = (VGGDecoder if vgg else MLPDecoder)(config, frame, rngs)
+        self.encoder: Any = backbone.encoder(rngs)
+        self.decoder: Any = backbone.decoder(rngs)
         self.content = nnx.List([dense(encoding, narrow, rngs), dense(narrow, narrow, rngs)])
         self.initial = MLP([task.context * encoding, narrow, narrow, 2 * y], rngs)
         self.lstm = nnx.OptimizedLSTMCell(

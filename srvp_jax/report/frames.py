@@ -26,7 +26,6 @@ from srvp_jax.report.lineup import Groups, Lineup
 from srvp_jax.report.page import HALF, INK, Picture, figure_style, short
 
 GREYS = matplotlib.colormaps["RdBu"].with_extremes(bad="#d5d9df")
-CHANNELS = {"paper": ["change"], "daily": ["return", "volatility"], "seasonal": ["departure from the season"]}
 NAMED_IN_VIDEO = 16
 FRAME_MILLISECONDS = 600
 NAME_INCHES = 0.44
@@ -93,7 +92,7 @@ def _chosen(lineup: Lineup, method: str | None) -> tuple[str, Run]:
 
 
 def _arrangement(renderer: Renderer) -> str:
-    layout, (height, width, _) = renderer.layout, renderer.frame_shape
+    layout, height, width = renderer.layout, renderer.heatmap.height, renderer.heatmap.width
     series = f"{len(layout.series):,} series"
     if renderer.config.model.network == "mlp":
         return f"sees {series} as a vector, with no neighbours"
@@ -115,7 +114,7 @@ def plot_frame(
     lineup = Lineup(evaluation, groups)
     method, run = _chosen(lineup, method)
     row, renderer = evaluation.origins[origin_at(evaluation, origin)], run.renderer
-    frame = renderer.heatmap.paint(renderer.encoding.encode(run.own(evaluation.panel))[[row]])[:, 0, ..., 0]
+    frame = run.frames(evaluation.panel, np.array([row]))[0, ..., 0]
     mosaic = Mosaic(renderer)
     tiles = (
         1.5 * math.sqrt(len(set(renderer.layout.cells))) if mosaic.pixels else mosaic.across * renderer.layout.shape[1]
@@ -125,7 +124,7 @@ def plot_frame(
     axes = figure.subplots()
     image = mosaic.draw(axes, frame, lineup.colour(method))
     mosaic.name(axes, inches)
-    label = f"{CHANNELS[renderer.config.video.encoding][0]}, as a grey level"
+    label = f"{renderer.transform.channels[0]}, as a grey level"
     figure.colorbar(image, label=label, ticks=[0, 128, 255], fraction=0.15 / inches).outline.set_visible(False)  # type: ignore[operator]
     axes.set_xlabel(f"the frame of {moment(evaluation.panel.dates[row])}")
     figure.finish(f"{short(method)} {_arrangement(renderer)}")
@@ -156,7 +155,7 @@ def play_video(
     origin: str | datetime.date | None = None,
     groups: Groups | None = None,
 ) -> Animation:
-    """The frames that came beside the median of a run's futures, from an origin. This runs the model."""
+    """The frames that came beside the median of a run's futures, from an origin."""
     lineup, panel = Lineup(evaluation, groups), evaluation.panel
     method, run = _chosen(lineup, method)
     row = int(evaluation.origins[origin_at(evaluation, origin)])
@@ -164,8 +163,8 @@ def play_video(
         panel.dates[row] >= run.history.dates[-1],
         f"{method} was fitted or selected on dates after {moment(panel.dates[row])}, so its video is no forecast.",
     )
-    films, context = run.film(panel, row), run.config.task.context
-    mosaic, channels = Mosaic(run.renderer), CHANNELS[run.config.video.encoding]
+    films, context = evaluation.video(lineup.first(method), row), run.config.task.context
+    mosaic, channels = Mosaic(run.renderer), run.renderer.transform.channels
 
     figure = Picture((HALF, 1.15 + 2.2 * min(mosaic.aspect, 1.5) * len(channels)), dpi=130)
     images, names = [], []

@@ -5,23 +5,10 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
-from flax import nnx
 
 from data_pipeline.errors import UserError
 from srvp_jax.methods.video.folder import RunFolder
-from srvp_jax.methods.video.renderer import Renderer
-from srvp_jax.model.srvp import SRVP
-from srvp_jax.training.step import TrainState, initial_state
-
-
-def new_models(renderer: Renderer) -> tuple[nnx.GraphDef, list[TrainState]]:
-    """The structure that the renderer's models share, and the first state of each."""
-    config = renderer.config
-    rngs = nnx.Rngs(config.train.seed)
-    models = [
-        SRVP(config.model, renderer.frame_shape, config.task, rngs, renderer.tiling) for _ in renderer.patches_of_models
-    ]
-    return nnx.graphdef(models[0]), [initial_state(model) for model in models]
+from srvp_jax.training.step import TrainState
 
 
 def _checkpointer() -> ocp.Checkpointer:

@@ -7,19 +7,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import Protocol
 
 import jax
 import numpy as np
-from flax import nnx
 
 from data_pipeline.errors import UserError
-from data_pipeline.panel import Panel
-from data_pipeline.splits import Split
+from srvp_jax.config import Config
 from srvp_jax.console import progress_bar, working
 from srvp_jax.methods.video.folder import RunFolder
-from srvp_jax.methods.video.renderer import Renderer
-from srvp_jax.methods.video.validation import Validation
 from srvp_jax.model.platform import on_cpu, takes_half
 from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
@@ -40,14 +36,23 @@ HOSTS_CONFER_EVERY = 10
 """In steps: asking whether any host has been stopped makes all of them wait."""
 
 
+class Validation(Protocol):
+    @property
+    def terms(self) -> dict[str, float]:
+        """What is logged beside a loss. Only losses on the same terms can be compared."""
+        ...
+
+    def loss(self, states: list[TrainState]) -> float: ...
+
+
 @dataclass
 class Loop:
     folder: RunFolder
-    renderer: Renderer
-    history: Panel
-    split: Split
+    config: Config
     devices: Devices
-    graph: nnx.GraphDef
+    stepper: Callable[[list[TrainState], int], Stepper]
+    """Given the states, and the number of steps finished."""
+    validation: Validation
     states: list[TrainState]
     step: int
     """The number of steps finished."""
@@ -57,41 +62,35 @@ class Loop:
     """What each step since the last line of metrics took."""
     long_steps: bool = False
 
-    @cached_property
-    def validation(self) -> Validation:
-        return Validation(self.renderer, self.graph, self.history, self.split)
-
     def run(self) -> None:
         with self.devices.together():
             for step in self._unscored() if self.devices.leads else ():
                 self._validate(step, checkpoints.restore(self.folder, step, self.states))
-        if self.step < self.renderer.config.train.steps:
+        if self.step < self.config.train.steps:
             self._train()
         if self.devices.leads:
-            self.folder.prune(self.renderer.config.train.steps)
+            self.folder.prune(self.config.train.steps)
 
     def _due(self, step: int, every: int) -> bool:
-        return step % every == 0 or step == self.renderer.config.train.steps
+        return step % every == 0 or step == self.config.train.steps
 
     def _unscored(self) -> list[int]:
-        """The checkpoints that missed their validation, or had it on other origins than the coming ones will."""
-        config, lines = self.renderer.config.train, self.folder.validations()
+        """The checkpoints that missed their validation, or had it on other terms than the coming ones will."""
+        config, lines = self.config.train, self.folder.validations()
         if config.steps in lines:
             return []
         return [
             step
             for step in self.folder.steps()
-            if (step in lines and lines[step].get("validation_origins") != self.validation.drawn)
+            if (step in lines and not self.validation.terms.items() <= lines[step].items())
             or (step not in lines and step == self.step and self._due(step, config.checkpoint_every))
         ]
 
     def _train(self) -> None:
-        config = self.renderer.config.train
-        video = self.renderer.render(self.history.rows(0, self.split.validation_start))
+        config = self.config.train
         in_a_step = "Lower --train.batch_size, or use a smaller config."
         with working("compiling"), if_out_of_memory(in_a_step):
-            starts = self.split.clip_starts
-            stepper = Stepper(self.renderer, video, starts, self.devices, self.graph, self.states, self.step)
+            stepper = self.stepper(self.states, self.step)
             self.states = stepper.states
         with progress_bar() as progress:
             bar = progress.add_task("training", total=config.steps, completed=self.step)
@@ -115,7 +114,7 @@ class Loop:
 
     def _advance(self, stepper: Stepper, stop: list[int], show: Callable[..., None]) -> float | None:
         """Take steps up to the next checkpoint or a stop, and give the last one's loss."""
-        config = self.renderer.config.train
+        config = self.config.train
         previous: list[Metrics] = []
         while True:
             started = time.perf_counter()
@@ -159,8 +158,8 @@ class Loop:
         return step.result()
 
     def _warn_if_slow(self, seconds: float) -> None:
-        steps = self.renderer.config.train.steps
-        units = "" if takes_half(self.renderer.config) else ", in float32, which is the default without bfloat16 units"
+        steps = self.config.train.steps
+        units = "" if takes_half(self.config) else ", in float32, which is the default without bfloat16 units"
         if seconds > SLOW_STEP * len(self.states):
             whole, thousand = (datetime.timedelta(seconds=round(seconds * n)) for n in (steps, 1000))
             log.warning(
@@ -185,7 +184,7 @@ class Loop:
         )
 
     def _save(self) -> None:
-        config, states = self.renderer.config.train, jax.device_get(self.states)
+        config, states = self.config.train, jax.device_get(self.states)
         if not all(np.isfinite(array).all() for array in jax.tree.leaves(states)):
             raise self._diverged()
         checkpoints.save(self.folder, self.step, states)
@@ -195,10 +194,10 @@ class Loop:
     def _validate(self, step: int, states: list[TrainState], news: str = "") -> None:
         advice = "needs as much whatever the batch size. Free some, or use a larger device: the same command resumes."
         with if_out_of_memory(f"The checkpoint of step {step:,} is saved, and its validation {advice}"):
-            score, drawn = self.validation.loss(states), self.validation.drawn
+            score = self.validation.loss(states)
         if not np.isfinite(score):
             if step not in self.folder.validations():  # One that has scored before is not thrown away.
                 self.folder.remove_checkpoint(step)
             raise self._diverged()
-        self.folder.log({"step": step, "validation_ql": score} | ({"validation_origins": drawn} if drawn else {}))
-        log.info(f"step {step:,} of {self.renderer.config.train.steps:,}: {news}validation QL {score:.4f}")
+        self.folder.log({"step": step, "validation_ql": score} | self.validation.terms)
+        log.info(f"step {step:,} of {self.config.train.steps:,}: {news}validation QL {score:.4f}")

@@ -25,4 +25,6 @@ class VideoMethod:
         """Trains in a folder named for the code, the config and the history, so a second call finds the work done."""
         key = hashlib.sha256(repr((code_key(), self.config, fingerprint(history.table))).encode()).hexdigest()[:12]
         workdir = Path(self.folder) / f"{history.dates[-1].date()}-{key}"
-        return train_on(Panel(history.table, self.config.task), len(history), self.config, workdir) or Run(workdir)
+        return train_on(Panel(history.table, self.config.task), len(history), self.config, workdir) or Run(
+            workdir, None, *self.config.classes
+        )

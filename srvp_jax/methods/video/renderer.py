@@ -1,55 +1,64 @@
-"""All that stands between a panel and a model's frames: the encoding and the heatmap, as a config asks for them."""
+"""All that stands between a panel and a model's frames: the transform and the heatmap, as a config asks for them."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
-from data_pipeline.encodings import ENCODINGS, Encoding
+from data_pipeline.errors import require
 from data_pipeline.heatmap import Heatmap, Video
 from data_pipeline.layouts import Layout, make_layout
 from data_pipeline.panel import Panel
-from srvp_jax.config import Config
+from data_pipeline.transforms import TRANSFORMS, Transform
+from srvp_jax.config import Config, class_named
 
-PAPER_TILES = 3
+if TYPE_CHECKING:
+    from srvp_jax.model.backbones import Backbone
 
 
 @dataclass(frozen=True, eq=False)
 class Renderer:
     config: Config
     layout: Layout
-    encoding: Encoding
+    transform: Transform
 
     @classmethod
     def fit(cls, config: Config, training: Panel) -> Self:
-        encoding = ENCODINGS[config.video.encoding].fit(training)
-        return cls(config, make_layout(training, config.layout, config.video.size), encoding)
+        name, kind = config.video.encoding, class_named(config.video.encoding, TRANSFORMS, "transform")
+        require(
+            config.task.target in kind.targets,
+            f"The {name} encoding is not for {training.target.words}. Use configs/daily.py for prices, and "
+            "configs/series.py for levels.",
+        )
+        return cls(config, make_layout(training, config.layout, config.video.size), kind.fit(training))
+
+    @classmethod
+    def stored(cls, config: Config, layout: Layout, fitted: dict[str, Any]) -> Self:
+        return cls(config, layout, class_named(config.video.encoding, TRANSFORMS, "transform")(**fitted))
 
     @cached_property
     def heatmap(self) -> Heatmap:
-        """An MLP sees a pixel for each tile. Images keep their tiles' size, as far as the model's stages allow."""
-        if self.config.model.network == "mlp":
-            return Heatmap(self.layout, *self.layout.shape)
-        size, unit = self.config.video.size, self.config.model.smallest_frame
-        sides = (min(size, -(-size * tiles // (PAPER_TILES * unit)) * unit) for tiles in self.layout.shape)
-        return Heatmap(self.layout, *sides)
+        return Heatmap(self.layout, *(self._backbone.pixels(tiles, self.config) for tiles in self.layout.shape))
 
     @property
-    def frame_shape(self) -> tuple[int, int, int]:
-        return self.heatmap.height, self.heatmap.width, self.encoding.channels
+    def _backbone(self) -> "type[Backbone]":
+        from srvp_jax.model.backbones import BACKBONES  # It imports JAX.
 
-    @cached_property
-    def tiling(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """A label for each row of a frame, and for each column. Those that cross the same tiles share one."""
-        tiles = self.heatmap.averaging
-        rows, columns = (tuple(np.unique(tiles, axis=axis, return_inverse=True)[1].tolist()) for axis in (1, 2))
-        return rows, columns
+        return class_named(self.config.model.network, BACKBONES, "backbone")
+
+    @property
+    def backbone(self) -> "Backbone":
+        frame = self.heatmap.height, self.heatmap.width, len(self.transform.channels)
+        return self._backbone(self.config.model, frame, self.heatmap.tiling)
 
     @property
     def patches_of_models(self) -> tuple[tuple[int, ...], ...]:
         patches = tuple(range(self.layout.patches))
         return (patches,) if self.config.model.shared else tuple((patch,) for patch in patches)
 
+    @property
+    def fewest_rows(self) -> int:
+        """Up to an origin."""
+        return self.transform.first_row(self.config.task) + self.config.task.context
+
     def render(self, panel: Panel) -> Video:
-        return self.heatmap.paint(self.encoding.encode(panel))
+        return self.heatmap.paint(self.transform.encode(panel))

@@ -80,7 +80,7 @@ def starting_config(
     own = _config_name(name) if name else None
     if not stored:
         return given, Command(own)
-    config, recorded = stored.description.config, stored.description.config_name
+    config, recorded = stored.description.config.with_classes(*given.classes), stored.description.config_name
     kept = {setting: values for setting, values in changes(config, given).items() if setting not in typed}
     if name and recorded:
         same = own == recorded

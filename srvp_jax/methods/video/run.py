@@ -6,47 +6,47 @@ import zipfile
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import UInt8
 
 from data_pipeline.cache import replacing
-from data_pipeline.encodings import ENCODINGS
 from data_pipeline.errors import require, require_local
+from data_pipeline.heatmap import Frames
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
+from data_pipeline.wording import moment
 from srvp_jax.console import working
-from srvp_jax.forecasting.forecast import Forecast
-from srvp_jax.methods.calibration import Errors
-from srvp_jax.methods.video.folder import Description, RunFolder, fingerprint
+from srvp_jax.forecasting.forecast import Forecast, Forecaster
+from srvp_jax.methods.calibration import CalibratedForecaster, Errors
+from srvp_jax.methods.video.folder import RunFolder, fingerprint
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.versions import code_key
 
 if TYPE_CHECKING:
-    from srvp_jax.methods.video.forecaster import VideoForecaster
+    from srvp_jax.methods.video.generative import Generative
+    from srvp_jax.training.step import TrainState
 
 log = logging.getLogger(__name__)
 
-Film = UInt8[np.ndarray, "frames patches height width channels"]
-
-
-def renderer_of(description: Description) -> Renderer:
-    config = description.config
-    return Renderer(config, description.layout, ENCODINGS[config.video.encoding](**description.encoding))
-
 
 class Run:
-    """A run folder at one checkpoint: `step`, or else the best on the validation span."""
+    """A run folder at one checkpoint: `step`, or else the best on the validation span.
 
-    def __init__(self, path: str | Path, step: int | None = None) -> None:
+    A run that was trained with a `backbone` or a `transform` of the user's own is given that class again.
+    """
+
+    def __init__(
+        self, path: str | Path, step: int | None = None, backbone: type | None = None, transform: type | None = None
+    ) -> None:
         require_local(Path(path))
         self.path = Path(path).resolve()
         self._folder = RunFolder(Path(path).absolute())
         self._description = self._folder.description()
+        self.config = self._description.config.with_classes(backbone, transform)
         with self._folder.reading("run.json"):
-            self.config, self.renderer = self._description.config, renderer_of(self._description)
+            self.renderer = Renderer.stored(self.config, self._description.layout, self._description.encoding)
         self.steps = self._folder.steps()
         self.step = self._folder.best_step() if step is None else step
         require(self.step in self.steps, f"{path} has no checkpoint of step {step}, only of {self.steps}.")
@@ -56,7 +56,7 @@ class Run:
         return f"Run({self.path.name!r}, step {self.step} of {self.steps})"
 
     def at(self, step: int) -> "Run":
-        return Run(self.path, step)
+        return Run(self.path, step, *self.config.classes)
 
     @cached_property
     def panel(self) -> Panel:
@@ -73,42 +73,62 @@ class Run:
         """metrics.jsonl, with a row for each step that was logged."""
         return pd.DataFrame(self._folder.metrics() or {"step": []}).groupby("step").last()
 
+    @property
+    def draws(self) -> int:
+        """The paths in a forecast."""
+        return self.config.forecast.draws * self.renderer.transform.paths
+
     @cached_property
-    def forecaster(self) -> "VideoForecaster":
-        from srvp_jax.methods.video.forecaster import VideoForecaster
-        from srvp_jax.methods.video.sampler import Sampler
+    def model(self) -> "Generative":
+        from srvp_jax.methods.video.generative import Generative
+
+        return Generative(self.renderer)
+
+    @cached_property
+    def states(self) -> "list[TrainState]":
         from srvp_jax.training import checkpoints
 
-        graph, blank = checkpoints.new_models(self.renderer)
-        weights = [(state.params, state.statistics) for state in checkpoints.restore(self._folder, self.step, blank)]
-        errors = Errors(self._stored["errors"]) if "errors" in self._stored else None
-        return VideoForecaster(Sampler(self.renderer, graph, weights), self.history, errors)
+        return checkpoints.restore(self._folder, self.step, self.model.initial_states())
+
+    @cached_property
+    def forecaster(self) -> Forecaster:
+        forecaster, cheaper = self.model.forecasters(self.states)
+        if not self.config.forecast.calibrate:
+            return forecaster
+        config = dataclasses.replace(self.config.forecast, samples=self.draws)
+        # Widths need a few rows to settle.
+        errors = Errors(cheaper, config, self.renderer.fewest_rows + self.config.task.horizon)
+        with working("calibrating"):
+            counts = self._stored["errors"] if "errors" in self._stored else errors.at_end(self.history)
+        return CalibratedForecaster(forecaster, errors, counts, self.history.dates[-1])
 
     def own(self, panel: Panel) -> Panel:
         """The run's series out of `panel`, in the run's order and under its task."""
-        return Panel(panel.select(self.renderer.layout.series).table, self.config.task)
+        return dataclasses.replace(panel.select(self.renderer.layout.series), task=self.config.task)
+
+    def fit(self, history: Panel) -> Self:
+        """As a Method, a run keeps its weights."""
+        return self
 
     def forecast(self, panel: Panel, origins: Origins) -> Forecast:
         """For the run's series, in the order that they have in `panel`."""
-        own, stored = self.own(panel), self._stored
-        known = "origins" in stored and np.isin(origins, stored["origins"]).all()
+        own, stored, last = self.own(panel), self._stored, self.history.dates[-1]
+        first, needed = panel.dates[origins[0]], self.renderer.fewest_rows
+        require(first >= last, f"The model saw data up to {moment(last)}, so it cannot forecast from {moment(first)}.")
+        require(origins[0] + 1 >= needed, f"Too few rows: a forecast needs {needed} up to its origin.")
+        known = np.isin(origins, stored.get("origins", ())).all()
         if known and fingerprint(own.table[: origins[-1] + 1]) == fingerprint(self.panel.table[: origins[-1] + 1]):
-            parts = [stored[part][origins - stored["origins"][0]] for part in ("point", "p_up", "quantiles")]
+            made = Forecast(stored["point"], stored["p_up"], stored["quantiles"], tails=stored["tails"])
+            made = made.take(origins - stored["origins"][0])
         else:
-            made = self.forecaster.forecast(own, origins)
-            parts = [made.point, made.p_up, made.quantiles]
-        order = [own.series.index(name) for name in panel.series if name in own.series]
-        return Forecast(*(part[:, :, order] for part in parts))
+            made = self.forecaster.forecast(own, origins).floored(own, origins)
+        return made.take([own.series.index(name) for name in panel.series if name in own.series], axis=2)
 
-    def film(self, panel: Panel, origin: int) -> tuple[Film, Film]:
-        """The context and the future as they came, and the same with the median of the predicted futures."""
-        own, task = self.own(panel), self.config.task
-        video = self.renderer.render(own)
-        true = video[:, origin - task.context + 1 : origin + task.horizon + 1].swapaxes(0, 1)
-        samples = self.config.forecast.validation_samples
-        (futures,) = self.forecaster.sampler.futures(video, own.dates, np.array([origin]), samples, whole_frames=True)
-        predicted = np.rint(np.median(futures, axis=0) * self.renderer.heatmap.mask).astype(np.uint8)
-        return true, np.concatenate([true[: task.context], predicted])
+    def frames(self, panel: Panel, rows: np.ndarray) -> Frames:
+        return self.renderer.heatmap.paint(self.renderer.transform.encode(self.own(panel))[rows]).swapaxes(0, 1)
+
+    def predicted_frames(self, panel: Panel, origin: int) -> Frames:
+        return self.model.predicted_frames(self.states, self.own(panel), origin)
 
     @property
     def _key(self) -> str:
@@ -136,13 +156,12 @@ class Run:
         if self._stored:
             return
         stored = {"key": np.array(self._key)}
-        if self.config.forecast.calibrate:
-            with working("calibrating"):
-                stored["errors"] = self.forecaster.errors.counts
+        if isinstance(self.forecaster, CalibratedForecaster):
+            stored["errors"] = self.forecaster.counts
         if len(origins := origins_of(len(self.history), len(self.panel), self.config.task)):
-            made = self.forecaster.forecast(self.panel, origins)
+            made = self.forecast(self.panel, origins)
             made.require_finite(self.panel.series, "The weights are saved, but their test")
-            stored |= {"origins": origins, **{part: vars(made)[part] for part in ("point", "p_up", "quantiles")}}
+            stored |= {"origins": origins, **made.arrays()}
         with replacing(self._folder.forecasts) as scratch:
             np.savez(scratch, allow_pickle=False, **stored)
         self._stored = stored

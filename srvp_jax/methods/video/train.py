@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import logging
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,11 @@ from data_pipeline.splits import Split, split_history
 from data_pipeline.wording import moment
 from srvp_jax.config import Config
 from srvp_jax.methods.video.folder import ELSEWHERE, Description, RunFolder, differences, fingerprint
+from srvp_jax.methods.video.generative import Generative
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.methods.video.resuming import Command, load_data, stored_run
-from srvp_jax.methods.video.run import Run, renderer_of
+from srvp_jax.methods.video.run import Run
+from srvp_jax.methods.video.validation import Validation
 from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
 from srvp_jax.training.loop import Loop
@@ -55,12 +58,13 @@ def train_on(
                 lock.enter_context(folder.locked())
             if step := max(folder.steps(), default=0) if devices.leads else 0:
                 description = _continued(folder, step, config, data, history_rows)
-                renderer = renderer_of(description)
+                renderer = Renderer.stored(config, description.layout, description.encoding)
             else:
                 renderer = _fresh(config, history, split)
-                fitted = renderer.layout, vars(renderer.encoding)
+                fitted = renderer.layout, vars(renderer.transform)
                 description = Description(config, data, *fitted, history_rows, library_versions())
-            graph, states = checkpoints.new_models(renderer)
+            model = Generative(renderer)
+            states = model.initial_states()
             if 0 < step < config.train.steps:
                 states = checkpoints.restore(folder, step, states)
             if devices.leads:
@@ -75,9 +79,10 @@ def train_on(
                 f"{f'Resuming at step {resumed:,}' if resumed else 'Training'} on {devices}: "
                 f"{len(panel.series)} series, {history_rows:,} rows up to {moment(history.dates[-1])}, in {workdir}"
             )
-        Loop(folder, renderer, history, split, devices, graph, states, int(resumed)).run()
+        stepper = partial(model.stepper, history.rows(0, split.validation_start), devices)
+        Loop(folder, config, devices, stepper, Validation(model, history, split), states, int(resumed)).run()
         with devices.together():
-            run = Run(workdir) if devices.leads else None
+            run = Run(workdir, None, *config.classes) if devices.leads else None
             if run and config.forecast.samples:
                 with if_out_of_memory("The weights are saved. Run the command again with fewer --forecast.samples."):
                     run.store_forecasts()

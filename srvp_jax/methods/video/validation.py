@@ -1,18 +1,17 @@
 """Scores checkpoints on the validation span, at a cost that does not grow with the data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from flax import nnx
+import pandas as pd
 
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import Split
-from srvp_jax.forecasting.forecast import Forecast, quantile_loss
-from srvp_jax.methods.video.forecaster import Contexts
-from srvp_jax.methods.video.renderer import Renderer
-from srvp_jax.methods.video.sampler import Sampler
+from srvp_jax.forecasting.forecast import DECILES, quantile_loss
+from srvp_jax.methods.calibration import corrected, histogram
+from srvp_jax.methods.video.generative import Generative
 from srvp_jax.training.step import TrainState
 
 MOST_ORIGINS = 512
@@ -22,8 +21,7 @@ MOST_FORECASTS = 2**15
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    renderer: Renderer
-    graph: nnx.GraphDef
+    model: Generative
     history: Panel
     split: Split
 
@@ -37,28 +35,17 @@ class Validation:
         return np.sort(np.random.default_rng(0).permutation(origins[observed])[:most])
 
     @property
-    def drawn(self) -> int | None:
-        """The number of origins, where they are not all of the span's."""
-        return len(self.origins) if len(self.origins) < len(self.split.validation_origins) else None
+    def terms(self) -> dict[str, float]:
+        calibrated = self.model.renderer.config.forecast.calibrate
+        return {"validation_origins": len(self.origins), "validation_calibrated": int(calibrated)}
 
     def loss(self, states: Sequence[TrainState]) -> float:
-        """The quantile loss of the model's own forecasts, before any calibration."""
-        return self._loss(Sampler(self.renderer, self.graph, [(state.params, state.statistics) for state in states]))
-
-    @cached_property
-    def _loss(self) -> Callable[[Sampler], float]:
-        """What passes over all rows is done once, for every checkpoint."""
-        history, samples = self.history, self.renderer.config.forecast.validation_samples
-        contexts, actual = (
-            Contexts(self.renderer, history, self.origins),
-            history.outcomes[history.future_rows(self.origins)],
-        )
-        deviation = np.nanstd(history.values[: self.split.validation_start], axis=0)
-
-        def loss(sampler: Sampler) -> float:
-            quantiles = Forecast.from_samples(contexts.samples(sampler, samples)).quantiles
-            assert quantiles is not None
-            losses = quantile_loss(actual, quantiles) / np.where(deviation > 0, deviation, np.inf)
-            return float(losses[np.isfinite(actual)].mean())
-
-        return loss
+        """The quantile loss of the forecasts as a user gets them. Their calibration is from these origins' errors."""
+        history, config = self.history, self.model.renderer.config.forecast
+        actual = history.outcomes[history.future_rows(self.origins)]
+        forecast = self.model.forecasters(states)[1].forecast(history, self.origins)
+        if config.calibrate:
+            forecast = corrected(forecast, [histogram(forecast.normal_scores(actual))], config)
+        deviation = pd.DataFrame(history.values[: self.split.validation_start]).std(ddof=0).to_numpy()
+        losses = quantile_loss(actual, forecast.floored(history, self.origins).at(DECILES))
+        return float((losses / np.where(deviation > 0, deviation, np.inf))[np.isfinite(actual)].mean())

@@ -1,0 +1,71 @@
+"""The paper's model: SRVP, trained on clips of frames by the evidence lower bound, and sampled."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from flax import nnx
+
+from data_pipeline.heatmap import Frames
+from data_pipeline.loaders import load_batches
+from data_pipeline.panel import Panel
+from data_pipeline.windows import Windows, stretch_length
+from srvp_jax.forecasting.forecast import Forecaster
+from srvp_jax.methods.video.forecaster import SampledForecaster
+from srvp_jax.methods.video.renderer import Renderer
+from srvp_jax.methods.video.sampler import Sampler
+from srvp_jax.model.loss import Clips, Elbo
+from srvp_jax.model.srvp import SRVP
+from srvp_jax.training.devices import Devices
+from srvp_jax.training.step import TrainState, initial_state
+from srvp_jax.training.stepper import Stepper
+
+
+@dataclass(frozen=True, eq=False)
+class Generative:
+    renderer: Renderer
+
+    @cached_property
+    def graph(self) -> nnx.GraphDef:
+        """The structure that the networks share."""
+        return nnx.graphdef(self._networks[0])
+
+    @cached_property
+    def _networks(self) -> list[SRVP]:
+        renderer, rngs = self.renderer, nnx.Rngs(self.renderer.config.train.seed)
+        return [SRVP(renderer.backbone, renderer.config.task, rngs) for _ in renderer.patches_of_models]
+
+    def initial_states(self) -> list[TrainState]:
+        return [initial_state(network) for network in self._networks]
+
+    def stepper(self, training: Panel, devices: Devices, states: list[TrainState], step: int) -> Stepper:
+        """For the steps that follow `step` finished ones."""
+        renderer, task, train = self.renderer, self.renderer.config.task, self.renderer.config.train
+        window, video = task.context + task.horizon, renderer.render(training)
+        starts = range(task.first_value, len(training) - window + 1)
+        length = stretch_length(train.batch_size, min(train.run_length, len(starts) // 2), devices.mesh.size)
+        count = train.batch_size // length
+        windows = Windows(starts, window, length, count, renderer.patches_of_models, train.seed, devices.share(count))
+
+        def load(loader: str) -> Iterator[list[Clips]]:
+            loaded = load_batches(loader, video, windows, range(step, train.steps))
+            return (list(map(Clips, frames, renderer.heatmap.mask[patches])) for patches, frames in loaded)
+
+        objective = Elbo(window, min(train.decoded_frames or window, window))
+        return Stepper(renderer.config, self.graph, objective, load, devices, states, step)
+
+    def sampler(self, states: Sequence[TrainState]) -> Sampler:
+        return Sampler(self.renderer, self.graph, [(state.params, state.statistics) for state in states])
+
+    def forecasters(self, states: Sequence[TrainState]) -> tuple[Forecaster, Forecaster]:
+        """Before calibration: one for the user, and a cheaper one for past origins."""
+        sampler, config = self.sampler(states), self.renderer.config.forecast
+        return SampledForecaster(sampler, config.draws, True), SampledForecaster(sampler, config.validation_samples)
+
+    def predicted_frames(self, states: Sequence[TrainState], panel: Panel, origin: int) -> Frames:
+        """The median of the futures."""
+        renderer, origins = self.renderer, np.array([origin])
+        samples, video = renderer.config.forecast.validation_samples, renderer.render(panel)
+        (futures,) = self.sampler(states).futures(video, panel.dates, origins, samples, whole_frames=True)
+        return np.rint(np.median(futures, axis=0) * renderer.heatmap.mask).astype(np.uint8)
