@@ -73,6 +73,7 @@ def plot_fan(
         artists.append(line)
 
     axes.set(xlabel=f"date, {dates[rows[0]].date()} to {dates[rows[-1]].date()}", ylabel=panel.target.unit())
+    axes.xaxis.get_offset_text().set_visible(False)  # It gives the last tick's year, which may lie beyond the data.
     reading = _reading(evaluation, lineup.first(names[0]), short(names[0]), places, column)
     return figure.finish(f"{short(series)}: {reading}", artists)
 

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 
-import matplotlib
 import pandas as pd
+from matplotlib import color_sequences
+from matplotlib.colors import to_hex, to_rgba_array
 
 from data_pipeline.errors import require
 from data_pipeline.wording import listed
@@ -17,8 +18,7 @@ Groups = Mapping[str, Sequence[str]]
 """A label, and the methods that are drawn as one under it, such as a variant's seeds."""
 
 STRONG = (BLUE, ORANGE, "#14915c", "#c92f55", "#7b4bc4", "#0fa9c4", "#c9a400", "#e06bb8", "#7a4a21", "#76b82a")
-_GREYED = (matplotlib.colors.to_hex([0.2 + 0.6 * x for x in rgb]) for rgb in matplotlib.color_sequences["tab20"][::-1])
-MUTED = dict(zip(BASELINES, cycle(_GREYED)))
+MUTED = dict(zip(BASELINES, cycle(map(to_hex, 0.12 + 0.62 * to_rgba_array(color_sequences["tab20"])[::-1, :3]))))
 """Baselines have the same colours in every report, and leave the strong ones to runs and users' methods."""
 
 
