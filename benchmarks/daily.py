@@ -19,8 +19,7 @@ from srvp_jax.commands.process import tune_process
 from srvp_jax.config import load_config
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.evaluation.results import Evaluation
-from srvp_jax.forecasting.forecast import Forecaster
-from srvp_jax.methods.baselines.base import concatenate
+from srvp_jax.forecasting.forecast import Forecast, Forecaster
 
 TUNING_STOCKS = 100
 SPENT_STOCKS = 90
@@ -54,7 +53,7 @@ class Ablation:
 def side_by_side(evaluations: list[Evaluation]) -> Evaluation:
     """Panels on the same days as one, so that an interval allows for their moving together."""
     panel = Panel(pd.concat([one.panel.table for one in evaluations], axis=1))
-    made = {name: concatenate([one.made[name] for one in evaluations], axis=2) for name in evaluations[0].made}
+    made = {name: Forecast.concatenate([one.made[name] for one in evaluations], axis=2) for name in evaluations[0].made}
     return Evaluation(panel, evaluations[0].origins, made)
 
 

@@ -13,11 +13,11 @@ from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from data_pipeline.splits import YEAR, origins_of
 from srvp_jax.evaluation.results import Evaluation
+from srvp_jax.evaluation.runner import Fold
 from srvp_jax.evaluation.significance import LEVEL
 from srvp_jax.forecasting.forecast import Forecast
 from srvp_jax.methods.baselines import BASELINES
 from srvp_jax.methods.baselines.base import spread
-from srvp_jax.methods.baselines.running import Fold
 
 DRIFT = 4e-4
 ALPHA, BETA = 0.1, 0.88

@@ -1,4 +1,4 @@
-"""Where results that can be made again are kept, and how files are replaced whole."""
+"""The cache of results that can be made again, and how files are replaced whole."""
 
 import atexit
 import logging
@@ -6,31 +6,27 @@ import os
 import re
 import shutil
 import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
-log = logging.getLogger(__name__)
-
-MOST_BYTES = 2**30
-"""For each kind of entry."""
+MOST_BYTES = 2**31
+IN_USE_SECONDS = 3600
 SCRATCH = ".partial-"
-_DIGEST = re.compile("[0-9a-f]{32}")
 
 
-def cache_folder(kind: str) -> Path:
-    """A folder under `SRVP_CACHE`, or else under the user's cache. Deleting it loses nothing but time."""
+def cache_folder(name: str = "srvp-results") -> Path:
+    """A folder under `SRVP_CACHE`, or else under the user's cache, or else a temporary one."""
     root = Path(os.environ.get("SRVP_CACHE") or platformdirs.user_cache_dir("srvp-jax"))
-    # We and JAX evict from all but the downloads, so their folders have names that the user's own `videos` has not.
-    name = kind if kind == "yahoo" else f"srvp-{kind}"
-    try:
+    with suppress(OSError):
         return _writable(root / name)
-    except OSError:
-        return _writable(_stand_in(root) / name)
+    return _writable(_stand_in(root) / name)
 
 
 def _writable(folder: Path) -> Path:
@@ -42,7 +38,7 @@ def _writable(folder: Path) -> Path:
 
 @cache
 def _stand_in(root: Path) -> Path:
-    log.warning(f"The cache {root} is read-only or full, which only costs time. SRVP_CACHE names another folder.")
+    logging.getLogger(__name__).warning(f"The cache {root} is read-only or full, which costs time. Set SRVP_CACHE.")
     folder = Path(tempfile.mkdtemp(prefix="srvp-cache-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     with suppress(OSError):  # A cluster's nodes are often offline, and could not download these again.
@@ -51,19 +47,42 @@ def _stand_in(root: Path) -> Path:
     return folder
 
 
-def mark_used(entry: Path) -> None:
+def entry(key: str, suffix: str = "") -> Path:
+    """The cache's file or folder for `key`, which now counts as just used."""
+    path = cache_folder() / (key + suffix)
     with suppress(OSError):
-        os.utime(entry)
+        os.utime(path)
+    return path
 
 
-def trim(folder: Path) -> None:
-    """Of the entries named by a digest, remove the least recently used beyond `MOST_BYTES`. The latest stays."""
+def load(key: str, path: Path | None = None) -> dict[str, Any]:
+    """The arrays stored under `key`, in the cache or at `path`. None at all if they are absent, stale or damaged."""
+    import numpy as np  # `--help` imports this module.
+
+    with suppress(Exception), (path or entry(key, ".npz")).open("rb") as file:  # A zip file breaks in many ways.
+        arrays = dict(np.load(file, allow_pickle=False))
+        return arrays if arrays.pop("key") == key else {}
+    return {}
+
+
+def store(key: str, arrays: Mapping[str, Any], path: Path | None = None) -> None:
+    """A full disk costs only time: `load` then finds nothing."""
+    import numpy as np
+
+    with suppress(OSError), replacing(path or entry(key, ".npz")) as scratch:
+        np.savez(scratch, allow_pickle=False, key=key, **arrays)
+
+
+def trim() -> None:
+    """Of the entries, whose names hold a key, remove the least recently used beyond `MOST_BYTES`."""
     with suppress(OSError):  # Another process is trimming too.
-        total, entries = 0, [entry for entry in folder.iterdir() if _DIGEST.search(entry.name)]
-        for rank, entry in enumerate(sorted(entries, key=os.path.getmtime, reverse=True)):
-            total += sum(path.stat().st_size for path in [entry, *entry.rglob("*")] if path.is_file())
-            if rank and total > MOST_BYTES:
-                (shutil.rmtree if entry.is_dir() else os.remove)(entry)
+        paths = [path for path in cache_folder().iterdir() if re.search("[0-9a-f]{32}", path.name)]
+        files = {path: [part.stat() for part in (path, *path.rglob("*"))] for path in paths}
+        total = 0
+        for used, path in sorted(((max(s.st_mtime for s in files[path]), path) for path in paths), reverse=True):
+            total += sum(stat.st_size for stat in files[path])
+            if total > MOST_BYTES and used < time.time() - IN_USE_SECONDS:
+                (shutil.rmtree if path.is_dir() else os.remove)(path)
 
 
 @contextmanager

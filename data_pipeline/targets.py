@@ -21,6 +21,8 @@ class Level:
 
     name: ClassVar[str] = "level"
     words: ClassVar[str] = "series that are not prices"
+    stationary: ClassVar[bool] = False
+    """Whether the values keep to one mean, with no trend to model."""
     task: TaskConfig
 
     @property
@@ -63,6 +65,7 @@ class Change:
 
     name: ClassVar[str] = "change"
     words: ClassVar[str] = "prices"
+    stationary: ClassVar[bool] = True
     task: TaskConfig
 
     @property

@@ -1,9 +1,13 @@
 """Which frames make up each training batch. Both loaders follow this one definition."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Int, UInt8
+
+Batches = Iterator[tuple[Int[np.ndarray, "models runs"], UInt8[np.ndarray, "models runs frames height width channels"]]]
+"""For each step, every run's patch and frames."""
 
 Patches = Int[np.ndarray, "models stretches"]
 

@@ -1,4 +1,4 @@
-"""What made a result: our code and the libraries' versions. A result that is kept to save work is keyed by both."""
+"""What made a result: its inputs, our code and the libraries' versions."""
 
 import hashlib
 from functools import cache
@@ -6,21 +6,13 @@ from importlib import metadata
 from itertools import islice
 from pathlib import Path
 
-import data_pipeline
+from pandas.util import hash_pandas_object
+
+from data_pipeline.panel import Panel
 
 RUN_LIBRARIES = "srvp-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pandas", "scipy"
-BASELINE_LIBRARIES = *RUN_LIBRARIES, "arch", "prophet", "scikit-learn", "statsmodels"
-SHAPE_NO_FORECAST = "commands", "configs", "evaluation", "report"
-
-
-def _source_digest() -> str:
-    ours, data = Path(__file__).parent, Path(data_pipeline.__file__).parent
-    files = [path for path in ours.rglob("*.py") if path.relative_to(ours).parts[0] not in SHAPE_NO_FORECAST]
-    texts = (path.read_text("utf-8") for path in sorted(files) + sorted(data.rglob("*.py")) if path.is_file())
-    return hashlib.sha256("".join(texts).encode()).hexdigest()[:16]
-
-
-SOURCE = _source_digest()
+_FILES = (path for name in ("srvp_jax", "data_pipeline") for path in (Path(__file__).parents[1] / name).rglob("*.py"))
+SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_FILES) if path.is_file())).hexdigest()
 """Taken on import: during a long training, the files may be replaced by code that is not the one running."""
 
 
@@ -30,5 +22,7 @@ def library_versions(libraries: tuple[str, ...] = RUN_LIBRARIES) -> dict[str, st
     return {name: found.version for name in libraries for found in islice(metadata.distributions(name=name), 1)}
 
 
-def code_key(libraries: tuple[str, ...] = RUN_LIBRARIES) -> str:
-    return repr((SOURCE, library_versions(libraries)))
+def key_of(panel: Panel, *settings: object) -> str:
+    """The cache's key for a result of `panel` and `settings`. Their `repr` must be whole, which an array's is not."""
+    tables = [(list(table), hash_pandas_object(table).tolist()) for table in (panel.table, panel.known, panel.past)]
+    return hashlib.sha256(repr((SOURCE, library_versions(), tables, panel.task, settings)).encode()).hexdigest()[:32]

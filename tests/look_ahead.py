@@ -9,7 +9,7 @@ from made_up import random_prices
 
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
-from srvp_jax.methods.baselines.running import Fold
+from srvp_jax.evaluation.runner import Fold
 
 
 def changed_after(table, row):
@@ -33,7 +33,7 @@ def assert_forecasts_ignore_the_future(forecast_of, table, origins):
     assert np.isfinite(original.point).all(), f"There is no forecast to compare: {original.failures}"
     for cut in 0, len(origins) // 2:
         other = fresh(changed_after(table, origins[cut]))
-        for part in "point", "p_up", "quantiles":
+        for part in "point", "p_up", "quantiles", "tails":
             if (expected := getattr(original, part)) is not None:
                 message = f"Look-ahead: {part} depends on rows after origin {origins[cut]}."
                 np.testing.assert_array_equal(getattr(other, part)[: cut + 1], expected[: cut + 1], message)

@@ -12,11 +12,12 @@ from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from data_pipeline.volatility import Volatility
+from srvp_jax.evaluation import runner
+from srvp_jax.evaluation.runner import Fold, run_methods
 from srvp_jax.forecasting.forecast import DECILES, Forecast
 from srvp_jax.methods import baselines
-from srvp_jax.methods.baselines import BASELINES, Arima, Garch, Lstm, choose_baselines, running
+from srvp_jax.methods.baselines import BASELINES, Arima, Garch, Lstm, choose_baselines
 from srvp_jax.methods.baselines.base import Fitted, spread
-from srvp_jax.methods.baselines.running import Fold, run_baselines
 from srvp_jax.methods.baselines.walks import fit_garch
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -92,6 +93,7 @@ def test_random_walk_is_lognormal_around_the_known_prices():
     for step, days, known in (2, 2, price[250] / price[247]), (8, 5, 1):
         ratio = stats.lognorm(returns.std() * days**0.5, scale=known * np.exp(days * returns.mean()))
         assert made.quantiles[0, step - 1, 0] == pytest.approx(100 * (ratio.ppf(DECILES) - 1))
+        assert made.at([0.01, 0.975])[0, step - 1, 0] == pytest.approx(100 * (ratio.ppf([0.01, 0.975]) - 1))
         assert made.p_up[0, step - 1, 0] == pytest.approx(ratio.sf(1))
 
 
@@ -103,6 +105,17 @@ def test_garch_variances_are_those_of_arch():
     params = [100 * fit.mean, 1e4 * fit.omega, fit.alpha, fit.gamma, fit.beta, 8]
     expected = arch_model(100 * returns[1:], o=1, dist="t").fix(params).conditional_volatility
     assert 100 * np.sqrt(fit.variances(returns)[1000:-1]) == pytest.approx(expected[1000:])
+
+
+def test_garch_paths_are_those_that_arch_simulates():
+    from arch import arch_model
+
+    table = clustered_prices(series=1)
+    returns = Panel(table).returns[1:1201, 0]
+    fit = arch_model(100 * returns, o=1, dist="t").fit(disp="off")
+    paths = fit.forecast(horizon=10, method="bootstrap", simulations=20_000, random_state=np.random.RandomState(0))
+    expected = 100 * np.expm1(np.quantile(paths.simulations.values[0, :, 5:].sum(axis=1), DECILES) / 100)
+    assert forecast("garch", table, [1200]).quantiles[0, -1, 0] == pytest.approx(expected, abs=0.04 * np.ptp(expected))
 
 
 @pytest.mark.parametrize("name", ["garch", "har"])
@@ -196,7 +209,7 @@ def test_importing_the_baselines_imports_no_library_of_theirs():
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SRVP_CACHE", str(tmp_path))
-    return tmp_path / "srvp-baselines"
+    return tmp_path / "srvp-results"
 
 
 def test_without_prophet_the_message_says_what_to_install_and_nothing_is_cached(cache, monkeypatch):
@@ -204,7 +217,7 @@ def test_without_prophet_the_message_says_what_to_install_and_nothing_is_cached(
     with pytest.raises(UserError, match="pip install"):
         choose_baselines("prophet", TaskConfig())
     chosen = {"prophet": choose_baselines("all", TaskConfig())["prophet"]}
-    made = run_baselines(chosen, [Fold(Panel(random_prices()), np.array([250]))])
+    made = run_methods(chosen, [Fold(Panel(random_prices()), np.array([250]))])
     assert "pip install" in made["prophet"].failures["A"]
     assert not list(cache.iterdir())
 
@@ -215,7 +228,7 @@ def test_the_cache_is_by_content_and_mends_itself(cache, monkeypatch):
     table = random_prices(series=1)
 
     def run(table=table, origin=250, baseline=BASELINES["garch"]):
-        return run_baselines({"garch": baseline}, [Fold(Panel(table.copy()), np.array([origin]))])["garch"].quantiles
+        return run_methods({"garch": baseline}, [Fold(Panel(table.copy()), np.array([origin]))])["garch"].quantiles
 
     first = run()
     assert np.array_equal(run(), first) and len(fits) == 1
@@ -223,17 +236,17 @@ def test_the_cache_is_by_content_and_mends_itself(cache, monkeypatch):
     entry.write_bytes(entry.read_bytes()[:500])
     assert np.array_equal(run(), first) and len(fits) == 2
     run(table=table + 1), run(origin=251), run(baseline=Garch(samples=64))
-    monkeypatch.setattr(running, "code_key", lambda _: "edited")
+    monkeypatch.setattr("srvp_jax.versions.SOURCE", "edited")
     run()
     assert len(fits) == 6
 
 
 def test_workers_give_the_same_forecasts_and_stay_quiet(cache, monkeypatch, capfd):
-    monkeypatch.setattr(running, "WORKERS_PAY_FROM", 0)
-    monkeypatch.setattr(running, "JOB_SECONDS", 0.04)
+    monkeypatch.setattr(runner, "WORKERS_PAY_FROM", 0)
+    monkeypatch.setattr(runner, "JOB_SECONDS", 0.04)
     monkeypatch.setattr("srvp_jax.console.LINE_SECONDS", 3600)
     fold = Fold(Panel(random_prices().assign(B=1.0)), np.arange(250, 260))
-    made = run_baselines({"garch": Garch()}, [fold])["garch"]
+    made = run_methods({"garch": Garch()}, [fold])["garch"]
     np.testing.assert_allclose(made.quantiles, fold.forecast(Garch()).quantiles, atol=1e-5)
     assert list(made.failures) == ["B"]
     assert capfd.readouterr() == ("", "")

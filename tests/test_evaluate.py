@@ -47,6 +47,7 @@ class FakeRun:
         self.name, self.panel = self.path.name, Panel(self.table, self.config.task)
         self.history = self.panel.rows(0, self.seen)
         self.forecast = Mean().fit(self.history).forecast
+        self.fit = lambda history: self
 
 
 def span(evaluation):

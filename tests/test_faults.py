@@ -2,6 +2,7 @@
 
 import errno
 import io
+import logging
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import time
 import warnings
 
+import numpy as np
 import pytest
 from rich.console import Console
 
@@ -68,44 +70,55 @@ def test_a_log_file_gets_progress_in_plain_lines(monkeypatch):
 
 def test_a_cache_that_cannot_be_written_is_named_once_and_its_downloads_still_serve(tmp_path, monkeypatch):
     warned = []
-    monkeypatch.setattr(cache.log, "warning", warned.append)
+    monkeypatch.setattr(logging.getLogger(cache.__name__), "warning", warned.append)
     monkeypatch.setenv("SRVP_CACHE", str(tmp_path))
     (cache.cache_folder("yahoo") / "prices").write_text("downloaded")
-    (tmp_path / "srvp-videos").touch()  # Unlike permissions, this stops root too.
-    folder = cache.cache_folder("videos")
-    assert folder.is_dir() and folder == cache.cache_folder("videos") and len(warned) == 1
+    (tmp_path / "srvp-results").touch()  # Unlike permissions, this stops root too.
+    folder = cache.cache_folder()
+    assert folder.is_dir() and folder == cache.cache_folder() and len(warned) == 1
     assert (folder.parent / "yahoo/prices").read_text() == "downloaded"
 
 
-@pytest.mark.parametrize(("most", "kept"), [(40, "abcd"), (39, "acd"), (20, "ad"), (1, "a")])
-def test_the_least_recently_used_entries_go(tmp_path, monkeypatch, most, kept):
-    monkeypatch.setattr(cache, "MOST_BYTES", most)
-    (tmp_path / (32 * "b")).mkdir()
+@pytest.mark.parametrize(("most", "kept"), [(45, "abcd"), (39, "acd"), (20, "ad"), (1, "a")])
+def test_the_least_recently_used_entries_go_but_none_that_is_in_use(tmp_path, monkeypatch, most, kept):
+    monkeypatch.setenv("SRVP_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_BYTES", most * 10_000)
+    folder = cache.cache_folder()
+    (folder / (32 * "b")).mkdir()
     for age, name in enumerate(["notes", 32 * "a", 32 * "b" + "/inner", 32 * "c", 32 * "d"]):
-        (tmp_path / name).write_bytes(bytes(10))
-        os.utime(tmp_path / name[:32], (age, age))
-    cache.mark_used(tmp_path / (32 * "a"))
-    cache.trim(tmp_path)
-    assert sorted(os.listdir(tmp_path)) == [*(32 * letter for letter in kept), "notes"]
+        (folder / name).write_bytes(bytes(100_000))
+        for path in folder / name, folder / name[:32]:
+            os.utime(path, (age, age))
+    cache.entry(32 * "a")
+    cache.trim()
+    assert sorted(os.listdir(folder)) == [*(32 * letter for letter in kept), "notes"]
+
+
+def test_arrays_are_found_only_under_their_key_and_a_failed_write_is_no_error(tmp_path):
+    cache.store("one", {"x": np.arange(3)}, tmp_path / "file.npz")
+    np.testing.assert_equal(cache.load("one", tmp_path / "file.npz"), {"x": [0, 1, 2]})
+    cache.store("one", {"x": np.arange(3)}, tmp_path / "file.npz/below.npz")
+    assert cache.load("other", tmp_path / "file.npz") == cache.load("one", tmp_path / "file.npz/below.npz") == {}
 
 
 def test_eviction_spares_the_users_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("SRVP_CACHE", str(tmp_path))
     monkeypatch.setattr(cache, "MOST_BYTES", 1)
+    monkeypatch.setattr(cache, "IN_USE_SECONDS", -1)
     names = ["videos/holiday.mp4", f"videos/{32 * 'a'}/clip.mp4", f"baselines/{40 * 'b'}.npz", "baselines/arima.py"]
     theirs = [tmp_path / name for name in [*names, "compiled/jit_mine-1-cache", "compiled/jit_mine-1-atime"]]
     for path in theirs:
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(bytes(100_000 if path.name.endswith("cache") else 8))
     evaluate(data="sample", baselines="up,persistence")
-    cache.trim(cache.cache_folder("videos"))
     code = "from srvp_jax.commands.process import tune_process; tune_process(); import jax; jax.jit(abs)(1.0)"
-    limits = {"JAX_COMPILATION_CACHE_MAX_SIZE": "100000", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    limits = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     subprocess.run([sys.executable, "-c", code], env=os.environ | limits, check=True)
     assert [path for path in theirs if not path.exists()] == []
-    assert len(os.listdir(cache.cache_folder("baselines"))) == 1
-    assert list(cache.cache_folder("compiled").glob("jit_abs*-cache"))
+    assert list(cache.cache_folder().glob("jit_abs*-cache")) and not list(cache.cache_folder().glob("*.npz"))
+    cache.trim()
+    assert not list(cache.cache_folder().glob("jit_abs*-cache"))
 
 
 def test_a_broken_compiled_program_is_dropped(tmp_path):

@@ -209,19 +209,16 @@ def test_versions_are_added_to_and_never_replaced(here):
 
 
 KEYS = """
-import sys, types, numpy as np
+import sys, types
 sys.modules["srvp_jax.methods.video.train"] = types.SimpleNamespace(train_on=lambda *args: args[3].name)
-from srvp_jax.methods.baselines import choose_baselines, running
 from srvp_jax.methods.video import method, run
 stored = run.Run(sys.argv[1])
-(baseline,) = choose_baselines("up", stored.config.task).values()
 print(stored._key)
 print(method.VideoMethod(stored.config, "folds").fit(stored.history))
-print(running._cache_path(baseline, running.Fold(stored.panel, np.arange(50, 60))).name)
 """
 
 
-def test_forecasts_folds_and_baselines_are_keyed_by_code_and_libraries(tmp_path):
+def test_forecasts_and_folds_are_keyed_by_code_and_libraries(tmp_path):
     for package in "srvp_jax", "data_pipeline":
         shutil.copytree(ROOT / package, tmp_path / package)
 
@@ -234,7 +231,7 @@ def test_forecasts_folds_and_baselines_are_keyed_by_code_and_libraries(tmp_path)
     second = keys()
     (tmp_path / "optax-99.dist-info").mkdir()
     (tmp_path / "optax-99.dist-info/METADATA").write_text("Name: optax\nVersion: 99\n")
-    assert [len(set(each)) for each in zip(first, second, keys(), strict=True)] == [3, 3, 3]
+    assert [len(set(each)) for each in zip(first, second, keys(), strict=True)] == [3, 3]
 
 
 def test_another_releases_forecasts_are_made_again_without_writing(tmp_path):

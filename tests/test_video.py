@@ -1,7 +1,9 @@
 """From a panel to batches of frames, and back."""
 
 import socket
+import sys
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -97,22 +99,22 @@ def test_both_loaders_give_the_same_batches_offline_even_from_a_damaged_cache(mo
     windows = Windows(range(5, 46), 15, 2, 8, ((0, 1), (2,)), 0, slice(4, 8))
 
     def check():
-        streams = (load_batches(loader, video, windows, range(3, 80)) for loader in ("memory", "tfdata"))
+        """How often the tf.data loader renders."""
+        renders = [mock.Mock(return_value=video), mock.Mock(return_value=video)]
+        loaders = zip(("memory", "tfdata"), renders, strict=True)
+        streams = (load_batches(loader, 32 * "a", render, windows, range(3, 80)) for loader, render in loaders)
         for step, (ours, theirs) in zip(range(3, 80), zip(*streams, strict=True), strict=True):
             np.testing.assert_equal(ours, theirs)
             patches, rows = windows.batch(step)
             np.testing.assert_array_equal(ours[1][0, 1, 5], video[patches[0, 1], rows[0, 1, 5]])
+        return renders[1].call_count
 
-    def records():
-        return {path: path.stat().st_mtime_ns for path in cache_folder("videos").rglob("*.tfrecord*")}
-
-    check()
-    written = records()
-    check()
-    assert written and records() == written
-    for path in written:
-        path.write_bytes(path.read_bytes()[:50])
-    check()
+    assert [check(), check()] == [1, 0]
+    (records,) = (cache_folder() / (32 * "a")).rglob("*.tfrecord*")
+    records.write_bytes(records.read_bytes()[:50])
+    assert [check(), check(), check()] == [1, 1, 0]
+    # TensorFlow's own sockets escape the patch above, so check what keeps TFDS away from its bucket.
+    assert sys.modules["tensorflow_datasets"].core.utils.gcs_utils._is_gcs_disabled
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from data_pipeline.cache import MOST_BYTES, cache_folder
+from data_pipeline.cache import cache_folder, trim
 from srvp_jax.config import Config
 
 log = logging.getLogger(__name__)
@@ -96,11 +96,11 @@ _say_once = cache(log.warning)
 def tune_process() -> None:
     """Call before JAX is imported."""
     keep_freed_memory()
-    folder = cache_folder("compiled")
+    trim()
+    folder = cache_folder()
     os.environ["SRVP_CACHE"] = str(folder.parent)  # Workers share it, even if it is a temporary one.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
     if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder)) == str(folder):  # The user's own is left alone.
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(MOST_BYTES))
         _drop_broken_programs(folder)
 
 

@@ -2,7 +2,7 @@
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
-from srvp_jax.methods.baselines.running import Fold
+from srvp_jax.evaluation.runner import Fold
 
 
 def folds_of(panel: Panel, origins: Origins, refit_every: int | None = None, window: int | None = None) -> list[Fold]:

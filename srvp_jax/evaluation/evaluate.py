@@ -1,12 +1,10 @@
 """Score runs, baselines and the user's own methods on the same origins."""
 
-import dataclasses
 import datetime
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from data_pipeline.cache import cache_folder
@@ -18,6 +16,7 @@ from data_pipeline.splits import first_test_row, origins_of
 from srvp_jax.evaluation.backtest import folds_of
 from srvp_jax.evaluation.metrics import LAMBDAS, Metric, choose_metrics
 from srvp_jax.evaluation.results import Evaluation
+from srvp_jax.evaluation.runner import run_methods
 from srvp_jax.evaluation.runs import (
     common_task,
     first_unseen_row,
@@ -25,10 +24,8 @@ from srvp_jax.evaluation.runs import (
     refuse_seen_dates,
     stored_table,
 )
-from srvp_jax.forecasting.forecast import DECILES, Forecast, Method
+from srvp_jax.forecasting.forecast import Method
 from srvp_jax.methods.baselines import BASELINES, choose_baselines
-from srvp_jax.methods.baselines.base import cause_of, concatenate, failed
-from srvp_jax.methods.baselines.running import Fold, run_baselines
 
 if TYPE_CHECKING:
     from srvp_jax.methods.video.run import Run
@@ -74,22 +71,15 @@ def evaluate(
     origins = _origins(panel, named, config if isinstance(config, DataConfig) else DataConfig(), first)
     folds = folds_of(panel, origins, refit_every, window)
 
-    made = {}
+    fitted: Mapping[str, Method] = named
     if named and refit_every:
         from srvp_jax.methods.video.method import VideoMethod
 
-        folder = Path(workdir or cache_folder("backtests"))
-        methods = {name: VideoMethod(run.config, folder) for name, run in named.items()} | methods
+        fitted = {name: VideoMethod(run.config, Path(workdir or cache_folder())) for name, run in named.items()}
     else:
         refuse_seen_dates(named, panel.dates[origins[0] + 1])
-        made = {name: run.forecast(panel, origins) for name, run in named.items()}
-    made |= {
-        name: concatenate([_try(name, method, fold) for fold in folds], axis=0) for name, method in methods.items()
-    }
-    for name in named:  # A baseline may fail on a series, but a run is what the command is for.
-        made[name].require_finite(panel.series, f"{name}'s")
-    made |= run_baselines(chosen, folds)
-    made = {name: _with_gaps_reported(forecast, panel) for name, forecast in made.items()}
+    # A baseline may fail on a series, but a run is what the command is for.
+    made = run_methods({**fitted, **methods, **chosen}, folds, strict=named)
     return Evaluation(panel, origins, made, metrics, named, len(folds))
 
 
@@ -140,25 +130,3 @@ def _origins(panel: Panel, runs: Mapping[str, "Run"], data: DataConfig, first: i
         f"The rows at hand run from {panel.dates[0].date()} to {panel.dates[-1].date()}.",
     )
     return origins
-
-
-def _try(name: str, method: Method, fold: Fold) -> Forecast:
-    try:
-        forecast = fold.forecast(method)
-    except Exception as error:
-        return failed(fold.panel, fold.origins, cause_of(error))
-    require(isinstance(forecast, Forecast), f"The method {name} must return a Forecast.")
-    shape = len(fold.origins), fold.panel.task.horizon, len(fold.panel.series)
-    for part, wanted in ("point", shape), ("p_up", shape), ("quantiles", (*shape, len(DECILES))):
-        given = getattr(forecast, part)
-        require(
-            given is None or np.shape(given) == wanted,
-            f"{name}'s {part} has the shape {np.shape(given)}, not {wanted}.",
-        )
-    return forecast
-
-
-def _with_gaps_reported(forecast: Forecast, panel: Panel) -> Forecast:
-    """A number that is not finite is a failure too, or a method could better its mean by leaving out hard days."""
-    gaps = dict.fromkeys(forecast.broken(panel.series), "Its forecasts are not all finite.")
-    return dataclasses.replace(forecast, failures=gaps | dict(forecast.failures))

@@ -37,7 +37,7 @@ def needed_bytes(compiled: jax.stages.Compiled) -> int:
 class Stepper:
     """Takes the steps that follow `step` finished ones.
 
-    `load` is given a loader's name. For each of those steps, it yields this host's share of each network's batch.
+    For each of those steps, `load()` yields this host's share of each network's batch, in the shape of `blank`.
     """
 
     def __init__(
@@ -45,18 +45,19 @@ class Stepper:
         config: Config,
         graph: nnx.GraphDef,
         objective: Objective,
-        load: Callable[[str], Iterator[list[Batch]]],
+        blank: Batch,
+        load: Callable[[], Iterator[list[Batch]]],
         devices: Devices,
         states: list[TrainState],
         step: int,
     ) -> None:
         self.config, self.devices, self.step, self.states = config.train, devices, step, devices.replicate(states)
-        example = self.states[0], devices.split(next(load("memory"))[0]), hyper_at(config.train, 0)
+        example = self.states[0], devices.split(blank), hyper_at(config.train, 0)
         self.mode = Mode(half=takes_half(config))
         lowered = _step_function(graph, objective, self.mode, devices.mesh).lower(*example)
         with ThreadPoolExecutor(1) as pool:  # TensorFlow takes about as long to import as XLA to compile.
             compiling = pool.submit(lowered.compile)
-            self.batches = load(config.data.loader)
+            self.batches = load()
         self.compiled = compiling.result()
 
         # A CPU's devices share the host's memory, and the system would kill a process that takes too much.

@@ -5,16 +5,17 @@ from importlib.util import find_spec
 
 from data_pipeline.errors import require
 from data_pipeline.settings import TaskConfig
+from data_pipeline.targets import TARGETS
 from srvp_jax.methods.baselines.base import Baseline
 from srvp_jax.methods.baselines.classical import Arima, Ets, Var
 from srvp_jax.methods.baselines.lags import Boosting, Lstm, Ridge
-from srvp_jax.methods.baselines.naive import Ewma, Persistence, SeasonalNaive, Sma, Up
+from srvp_jax.methods.baselines.naive import Ewma, SeasonalNaive, Sma, Up
 from srvp_jax.methods.baselines.prophet import MISSING, Prophet
 from srvp_jax.methods.baselines.walks import Garch, Har, RandomWalk
 
 BASELINES: dict[str, Baseline] = {
     "up": Up(),
-    "persistence": Persistence(),
+    "persistence": Ewma(span=1),
     "seasonal_naive": SeasonalNaive(),
     "random_walk": RandomWalk(),
     "garch": Garch(),
@@ -46,7 +47,7 @@ def choose_baselines(
     chosen = [name for group in asked for name in groups.get(group, [group])]
     for name in chosen:
         require(name in known, f"There is no baseline {name!r}. Choose from {', '.join([*suited, *groups])}.")
-        kind = "series that are not prices" if task.prices else "prices"
+        kind = TARGETS[known[name].targets[0]].words
         require(name in suited, f"The baseline {name} is only for {kind}. Choose from {', '.join(suited)}.")
     require(arima_order is None or "arima" in chosen, "--arima_order needs arima among the --baselines.")
     require("prophet" not in asked or find_spec("prophet"), MISSING)

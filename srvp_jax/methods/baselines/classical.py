@@ -7,20 +7,18 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from data_pipeline.dates import season_of
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
-from srvp_jax.forecasting.forecast import Forecast, Forecaster
-from srvp_jax.methods.baselines.base import Baseline, EachSeries, Fitted, Predict, spread
+from srvp_jax.forecasting.forecast import Forecast
+from srvp_jax.methods.baselines.base import Baseline, Predict, spread
 
 STRONG_SEASON = 0.64
 """The seasonal strength above which a series is differenced by season, as in R's `auto.arima`."""
 
 
 def _usable_season(history: Panel) -> int:
-    """The season of levels, if the history holds enough of them to estimate it, and else 1."""
-    season = 1 if history.task.prices else season_of(history.dates, history.task)
-    return season if len(history) >= 3 * season + 10 else 1
+    """The season, if the history holds enough of them to estimate it, and else 1."""
+    return history.season if len(history) >= 3 * history.season + 10 else 1
 
 
 def _differences(y: Float[np.ndarray, " rows"], season: int) -> tuple[int, int]:
@@ -36,20 +34,19 @@ def _differences(y: Float[np.ndarray, " rows"], season: int) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Arima(EachSeries):
+class Arima(Baseline):
     """`order` is (p, d, q). Without one, the lowest AICc chooses p and q."""
 
     order: tuple[int, int, int] | None = None
     rows: int = 1000
     """The most recent rows of the history that it is fitted on."""
+    separable = True
+    seconds = 1.5
 
     def __post_init__(self) -> None:
         require(self.order is None or min(self.order) >= 0, "--arima_order cannot be negative.")
 
-    def seconds(self, series: int, origins: int) -> float:
-        return series * (0.3 if self.order else 1.5)
-
-    def fit_one(self, history: Panel) -> Predict:
+    def learn(self, history: Panel) -> Predict:
         from statsmodels.tsa.statespace.sarimax import SARIMAX
 
         task, season = history.task, _usable_season(history)
@@ -61,11 +58,11 @@ class Arima(EachSeries):
             return (panel.values[first:, 0] - mean) / unit
 
         y = scaled(history)
-        d, by_season = (0, 0) if task.prices or self.order else _differences(y, season)
+        d, by_season = (0, 0) if history.target.stationary or self.order else _differences(y, season)
         seasonal = (0, 1, 0, season) if by_season else (0, 0, 0, 0)
-        # Overlapping changes of a random walk are a moving average of order `period - 1`.
-        overlap = [(0, task.period - 1), (1, task.period - 1)] if task.prices else []
-        orders = [self.order] if self.order else [(p, d, q) for p, q in [*product(range(3), repeat=2), *overlap]]
+        # Overlapping changes of a random walk are a moving average, whose order is the overlap.
+        lags = {*product(range(3), repeat=2), *product(range(2), [history.target.overlap])}
+        orders = [self.order] if self.order else [(p, d, q) for p, q in sorted(lags)]
         fits = []
         for order in orders:
             try:
@@ -88,19 +85,19 @@ class Arima(EachSeries):
 
 
 @dataclass(frozen=True)
-class Ets(EachSeries):
+class Ets(Baseline):
     """Additive exponential smoothing. Levels get a damped trend, and a season if they have one."""
 
-    def seconds(self, series: int, origins: int) -> float:
-        return series * (0.05 + 1e-3 * origins)
+    separable = True
+    seconds = 0.3
 
-    def fit_one(self, history: Panel) -> Predict:
+    def learn(self, history: Panel) -> Predict:
         from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
         task, season = history.task, _usable_season(history)
         first = task.first_value
         require(history.values[first:].std() > 0, "Its values never vary.")
-        form: dict[str, object] = {} if task.prices else {"trend": "add", "damped_trend": True}
+        form: dict[str, object] = {} if history.target.stationary else {"trend": "add", "damped_trend": True}
         if season > 1:
             form |= {"seasonal": "add", "seasonal_periods": season}
         model = ETSModel(pd.Series(history.values[first:, 0]), initialization_method="heuristic", **form)
@@ -123,11 +120,9 @@ class Var(Baseline):
     """One vector autoregression of all the series, with the lags that give the lowest AIC."""
 
     max_lags: int = 30
+    seconds = 1.0
 
-    def seconds(self, series: int, origins: int) -> float:
-        return 1 + 0.01 * series
-
-    def fit(self, history: Panel) -> Forecaster:
+    def learn(self, history: Panel) -> Predict:
         from statsmodels.tsa.api import VAR
 
         task, values = history.task, history.values[history.task.first_value :]
@@ -143,4 +138,4 @@ class Var(Baseline):
             paths = [fit.forecast(panel.values[row - fit.k_ar : row], task.horizon) for row in origins + 1]
             return spread(np.stack(paths), width)
 
-        return Fitted(predict)
+        return predict

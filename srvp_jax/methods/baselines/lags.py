@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from data_pipeline.dates import season_of
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
-from srvp_jax.forecasting.forecast import Forecast, Forecaster
-from srvp_jax.methods.baselines.base import Baseline, EachSeries, Fitted, Predict, spread
+from srvp_jax.forecasting.forecast import Forecast
+from srvp_jax.methods.baselines.base import Baseline, Predict, spread
 
 Regression = Callable[[Float[np.ndarray, "cases lags"]], Float[np.ndarray, "cases steps"]]
-Learn = Callable[[Float[np.ndarray, "cases lags"], Float[np.ndarray, "cases steps"]], Regression]
+Train = Callable[[Float[np.ndarray, "cases lags"], Float[np.ndarray, "cases steps"]], Regression]
 """Cases come in order of time."""
 
 LAGS = 30
@@ -22,13 +21,13 @@ MAX_CASES = 30_000
 """Beyond this many windows, origins are thinned out, so that a large panel costs no more to fit."""
 
 
-def fit_on_lags(history: Panel, learn: Learn, holds_back: bool = False) -> Predict:
+def fit_on_lags(history: Panel, train: Train, holds_back: bool = False) -> Predict:
     """One regression for all of `history`'s series, each in units of its deviation. Its errors give the bands.
 
-    If `learn` `holds_back` the latest cases, only they give errors: on the others, a flexible model's are too small.
+    If `train` `holds_back` the latest cases, only they give errors: on the others, a flexible model's are too small.
     """
     task, values = history.task, history.values[history.task.first_value :]
-    lags = min(LAGS if task.prices else max(LAGS, 2 * season_of(history.dates, task)), len(values) // 3)
+    lags = min(max(LAGS, 2 * history.season), len(values) // 3)
     past = origins_of(task.first_value + lags, len(history), task)
     require(lags and len(past) >= 10, f"{len(history)} rows are too few for a regression on lags.")
     if len(past) * len(history.series) > MAX_CASES:
@@ -42,12 +41,12 @@ def fit_on_lags(history: Panel, learn: Learn, holds_back: bool = False) -> Predi
     def inputs(panel: Panel, origins: Origins) -> tuple[np.ndarray, np.ndarray]:
         windows = panel.values[origins[:, None] + np.arange(1 - lags, 1)]
         # Levels wander out of the range that was fitted, so they are taken relative to their window.
-        centre = mean if task.prices else windows.mean(axis=1, keepdims=True)
+        centre = mean if history.target.stationary else windows.mean(axis=1, keepdims=True)
         return cases(windows, centre), centre
 
     x, centre = inputs(history, past)
     y = cases(history.values[history.future_rows(past)], centre)
-    regression = learn(x, y)
+    regression = train(x, y)
     if holds_back:
         _, _, x, y = hold_back(x, y)
     errors = y - regression(x).reshape(y.shape)
@@ -67,16 +66,16 @@ def hold_back(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
 
 
 @dataclass(frozen=True)
-class Ridge(EachSeries):
+class Ridge(Baseline):
     """For each series, with the penalty that leave-one-out validation chooses."""
 
-    def seconds(self, series: int, origins: int) -> float:
-        return 0.015 * series
+    separable = True
+    seconds = 0.015
 
-    def fit_one(self, history: Panel) -> Predict:
+    def learn(self, history: Panel) -> Predict:
         from sklearn.linear_model import RidgeCV
 
-        require(not history.task.prices or np.ptp(history.levels), "Its returns never vary.")
+        require(not history.target.stationary or np.ptp(history.levels), "Its returns never vary.")
         return fit_on_lags(history, lambda x, y: RidgeCV(np.logspace(-1, 4, 6), gcv_mode="svd").fit(x, y).predict)
 
 
@@ -84,13 +83,12 @@ class Ridge(EachSeries):
 class Boosting(Baseline):
     """Gradient-boosted trees for each step, shared by the series."""
 
-    def seconds(self, series: int, origins: int) -> float:
-        return 4.0
+    seconds = 4.0
 
-    def fit(self, history: Panel) -> Forecaster:
+    def learn(self, history: Panel) -> Predict:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
-        def learn(x: np.ndarray, y: np.ndarray) -> Regression:
+        def train(x: np.ndarray, y: np.ndarray) -> Regression:
             x, y, x_held, y_held = hold_back(x, y)
             models = [
                 HistGradientBoostingRegressor(max_iter=200, max_leaf_nodes=15, early_stopping=True, random_state=0).fit(
@@ -100,7 +98,7 @@ class Boosting(Baseline):
             ]
             return lambda x: np.column_stack([model.predict(x) for model in models])
 
-        return Fitted(fit_on_lags(history, learn, holds_back=True))
+        return fit_on_lags(history, train, holds_back=True)
 
 
 @dataclass(frozen=True)
@@ -109,14 +107,9 @@ class Lstm(Baseline):
 
     width: int = 32
     steps: int = 1500
+    seconds = 15.0
 
-    def seconds(self, series: int, origins: int) -> float:
-        return 15.0
-
-    def fit(self, history: Panel) -> Forecaster:
+    def learn(self, history: Panel) -> Predict:
         from srvp_jax.methods.baselines.recurrent import train_lstm
 
-        def learn(x: np.ndarray, y: np.ndarray) -> Regression:
-            return train_lstm(*hold_back(x, y), self.width, self.steps)
-
-        return Fitted(fit_on_lags(history, learn, holds_back=True))
+        return fit_on_lags(history, lambda x, y: train_lstm(*hold_back(x, y), self.width, self.steps), holds_back=True)

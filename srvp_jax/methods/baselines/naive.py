@@ -1,74 +1,59 @@
 """Rules with next to nothing to fit."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from data_pipeline.dates import season_of
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
-from srvp_jax.forecasting.forecast import Forecast, Forecaster
-from srvp_jax.methods.baselines.base import Baseline, EachSeries, Fitted, Predict, Values, spread
+from srvp_jax.forecasting.forecast import Forecast, Values
+from srvp_jax.methods.baselines.base import Baseline, Predict, spread
 
 
-class Flat(Baseline):
-    """One number for all steps, and no distribution."""
-
-    @abstractmethod
-    def level(self, values: pd.DataFrame) -> pd.DataFrame:
-        """The forecast made at each row."""
-
-    def fit(self, history: Panel) -> Forecaster:
-        def predict(panel: Panel, origins: Origins) -> Forecast:
-            level = self.level(pd.DataFrame(panel.values)).to_numpy()
-            return Forecast(level[origins, None].repeat(panel.task.horizon, axis=1))
-
-        return Fitted(predict)
+def flat(panel: Panel, origins: Origins, level: pd.DataFrame) -> Forecast:
+    """The row of `level` at each origin for all steps, and no distribution."""
+    return Forecast(level.to_numpy()[origins, None].repeat(panel.task.horizon, axis=1))
 
 
 @dataclass(frozen=True)
-class Up(Flat):
+class Up(Baseline):
     """The paper's naive baseline. It needs a size for the scores of error, and says +1%."""
 
     targets = ("change",)
 
-    def level(self, values: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(1.0, values.index, values.columns)
+    def learn(self, history: Panel) -> Predict:
+        return lambda panel, origins: flat(panel, origins, pd.DataFrame(np.ones_like(panel.values)))
 
 
 @dataclass(frozen=True)
-class Persistence(Flat):
-    def level(self, values: pd.DataFrame) -> pd.DataFrame:
-        return values
-
-
-@dataclass(frozen=True)
-class Sma(Flat):
+class Sma(Baseline):
     window: int = 5
 
-    def level(self, values: pd.DataFrame) -> pd.DataFrame:
-        return values.rolling(self.window, min_periods=1).mean()
+    def learn(self, history: Panel) -> Predict:
+        return lambda panel, origins: flat(panel, origins, pd.DataFrame(panel.values).rolling(self.window, 1).mean())
 
 
 @dataclass(frozen=True)
-class Ewma(Flat):
+class Ewma(Baseline):
+    """With a span of 1, it is the last value."""
+
     span: int = 5
 
-    def level(self, values: pd.DataFrame) -> pd.DataFrame:
-        return values.ewm(span=self.span).mean()
+    def learn(self, history: Panel) -> Predict:
+        return lambda panel, origins: flat(panel, origins, pd.DataFrame(panel.values).ewm(span=self.span).mean())
 
 
 @dataclass(frozen=True)
-class SeasonalNaive(EachSeries):
+class SeasonalNaive(Baseline):
     """The last known value at the same point of the season, with the rule's past errors as its distribution."""
 
     targets = ("level",)
+    separable = True
 
-    def fit_one(self, history: Panel) -> Predict:
-        season = season_of(history.dates, history.task)
+    def learn(self, history: Panel) -> Predict:
+        season = history.season
         back = np.arange(history.task.horizon) % season + 1 - season
 
         def filled(panel: Panel) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import joblib
 import numpy as np
 from flax import nnx
 
@@ -20,6 +21,7 @@ from srvp_jax.model.srvp import SRVP
 from srvp_jax.training.devices import Devices
 from srvp_jax.training.step import TrainState, initial_state
 from srvp_jax.training.stepper import Stepper
+from srvp_jax.versions import key_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +44,24 @@ class Generative:
     def stepper(self, training: Panel, devices: Devices, states: list[TrainState], step: int) -> Stepper:
         """For the steps that follow `step` finished ones."""
         renderer, task, train = self.renderer, self.renderer.config.task, self.renderer.config.train
-        window, video = task.context + task.horizon, renderer.render(training)
+        window = task.context + task.horizon
         starts = range(task.first_value, len(training) - window + 1)
         length = stretch_length(train.batch_size, min(train.run_length, len(starts) // 2), devices.mesh.size)
         count = train.batch_size // length
         windows = Windows(starts, window, length, count, renderer.patches_of_models, train.seed, devices.share(count))
+        frame = renderer.heatmap.height, renderer.heatmap.width, len(renderer.transform.channels)
 
-        def load(loader: str) -> Iterator[list[Clips]]:
-            loaded = load_batches(loader, video, windows, range(step, train.steps))
+        def load() -> Iterator[list[Clips]]:
+            # The numbers stand for the transform, whose code may be the user's own.
+            numbers, heatmap = renderer.transform.encode(training), renderer.heatmap
+            key, steps = key_of(training, heatmap.layout, frame, joblib.hash(numbers)), range(step, train.steps)
+            loaded = load_batches(renderer.config.data.loader, key, lambda: heatmap.paint(numbers), windows, steps)
             return (list(map(Clips, frames, renderer.heatmap.mask[patches])) for patches, frames in loaded)
 
+        patches, rows = windows.batch(0)
+        blank = Clips(np.zeros((*rows[0].shape, *frame), np.uint8), renderer.heatmap.mask[patches[0]])
         objective = Elbo(window, min(train.decoded_frames or window, window))
-        return Stepper(renderer.config, self.graph, objective, load, devices, states, step)
+        return Stepper(renderer.config, self.graph, objective, blank, load, devices, states, step)
 
     def sampler(self, states: Sequence[TrainState]) -> Sampler:
         return Sampler(self.renderer, self.graph, [(state.params, state.statistics) for state in states])

@@ -2,8 +2,6 @@
 
 import dataclasses
 import logging
-import zipfile
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -11,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
-from data_pipeline.cache import replacing
+from data_pipeline import cache
 from data_pipeline.errors import require, require_local
 from data_pipeline.heatmap import Frames
 from data_pipeline.panel import Origins, Panel
@@ -22,7 +20,7 @@ from srvp_jax.forecasting.forecast import Forecast, Forecaster
 from srvp_jax.methods.calibration import CalibratedForecaster, Errors
 from srvp_jax.methods.video.folder import RunFolder, fingerprint
 from srvp_jax.methods.video.renderer import Renderer
-from srvp_jax.versions import code_key
+from srvp_jax.versions import key_of
 
 if TYPE_CHECKING:
     from srvp_jax.methods.video.generative import Generative
@@ -121,6 +119,8 @@ class Run:
             made = Forecast(stored["point"], stored["p_up"], stored["quantiles"], tails=stored["tails"])
             made = made.take(origins - stored["origins"][0])
         else:
+            if not stored and self._folder.forecasts.exists() and self.step == self._folder.best_step():
+                log.info(f"{self.name}'s stored forecasts are stale. `srvp train --workdir {self.path}` renews them.")
             made = self.forecaster.forecast(own, origins).floored(own, origins)
         return made.take([own.series.index(name) for name in panel.series if name in own.series], axis=2)
 
@@ -132,36 +132,24 @@ class Run:
 
     @property
     def _key(self) -> str:
-        """What stored forecasts depend on, besides what a run folder never changes."""
-        return f"{code_key()} {self.step} {dataclasses.asdict(self.config.forecast)}"
+        return key_of(self.panel, self.step, self.config.forecast)
 
     @cached_property
     def _stored(self) -> dict[str, np.ndarray]:
         """forecasts.npz saves work and no more: where it is missing, stale or damaged, its content is made again."""
-        with (
-            suppress(OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile),
-            np.load(self._folder.forecasts) as file,
-        ):
-            if file["key"] == self._key:
-                return dict(file)
-            if code_key() not in str(file["key"]) and self.step == self._folder.best_step():
-                log.info(
-                    f"{self.name} has forecasts of other code or libraries, so they are made again. "
-                    f"`srvp train --workdir {self.path}` stores them."
-                )
-        return {}
+        return cache.load(self._key, self._folder.forecasts)
 
     def store_forecasts(self) -> None:
         """Store the test span's forecasts, and the errors that calibration starts from."""
         if self._stored:
             return
-        stored = {"key": np.array(self._key)}
+        self._folder.forecasts.unlink(missing_ok=True)
+        stored = {}
         if isinstance(self.forecaster, CalibratedForecaster):
             stored["errors"] = self.forecaster.counts
         if len(origins := origins_of(len(self.history), len(self.panel), self.config.task)):
             made = self.forecast(self.panel, origins)
             made.require_finite(self.panel.series, "The weights are saved, but their test")
             stored |= {"origins": origins, **made.arrays()}
-        with replacing(self._folder.forecasts) as scratch:
-            np.savez(scratch, allow_pickle=False, **stored)
+        cache.store(self._key, stored, self._folder.forecasts)
         self._stored = stored
