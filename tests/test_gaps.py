@@ -1,11 +1,11 @@
-"""Gaps are not calm days, skipped dates do not shift seasons, and the daily encoding finds each series' habits."""
+"""Gaps are not calm days, skipped dates do not shift seasons, and the daily encoding adjusts to each series."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from made_up import prices_from, random_prices
 
-from data_pipeline import habits
+from data_pipeline import adjustments
 from data_pipeline.dates import without_skips
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
@@ -64,10 +64,10 @@ def test_rows_at_irregular_times_are_left_alone():
     assert without_skips(table, LEVELS) is table
 
 
-def test_habits_find_a_planted_asymmetry_and_lead():
+def test_a_planted_asymmetry_and_drift_are_found():
     rng, trend, rows = np.random.default_rng(0), np.zeros(2), []
     for shock in rng.normal(size=(6000, 2)) * np.sqrt(np.pi / 2):
         rows.append(shock * np.exp([-0.5, 0.5] * trend))
         trend += (1 - 0.5**0.1) * (rows[-1] - trend)
-    np.testing.assert_allclose(np.log(habits.asymmetry(np.array(rows))[-1]) / trend, [-0.5, 0.5], atol=0.15)
-    np.testing.assert_allclose(habits.lead(np.tile([0.1, -0.1], (250, 1)))[-1], [0.025, -0.025])
+    np.testing.assert_allclose(np.log(adjustments.asymmetry(np.array(rows))[-1]) / trend, [-0.5, 0.5], atol=0.15)
+    np.testing.assert_allclose(adjustments.excess_drift(np.tile([0.1, -0.1], (250, 1)))[-1], [0.025, -0.025])

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from data_pipeline import habits
+from data_pipeline import adjustments
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.targets import Paths, Rows
 from data_pipeline.transforms.base import Futures, Numbers, Transform, Widths
@@ -37,19 +37,19 @@ class Daily(Transform):
     def _by_row(self, panel: Panel) -> tuple[Rows, Rows, Rows, Rows]:
         """The size of the next return after every row, the two factors in it, and the drift."""
         pooled = self._volatility.expected(panel, steps=1)[:, 0]
-        surprises = habits.surprises(panel, pooled)
-        factor = habits.asymmetry(surprises) * habits.shape(surprises)
-        echoes = habits.echoes(surprises, panel.task.horizon)
-        return pooled * factor * echoes[1 : len(panel) + 1], factor, echoes, habits.lead(surprises)
+        surprises = adjustments.surprises(panel, pooled)
+        factor = adjustments.asymmetry(surprises) * adjustments.shape(surprises)
+        jumps = adjustments.recurring_jumps(surprises, panel.task.horizon)
+        return pooled * factor * jumps[1 : len(panel) + 1], factor, jumps, adjustments.excess_drift(surprises)
 
     def _sizes(self, panel: Panel, origins: Origins) -> Sizes:
-        _, factor, echoes, _ = self._by_row(panel)
-        return self._volatility.expected(panel, origins) * factor[origins, None] * echoes[panel.future_rows(origins)]
+        _, factor, jumps, _ = self._by_row(panel)
+        return self._volatility.expected(panel, origins) * factor[origins, None] * jumps[panel.future_rows(origins)]
 
     def encode(self, panel: Panel) -> Numbers:
         size, typical = self._by_row(panel)[0], np.array(self.typical)
         usual = np.log(np.where(np.isnan(off_peg(panel.moves, typical)), size / typical, 1))
-        return np.stack([habits.surprises(panel, size) / RETURN_UNIT, usual], axis=-1)
+        return np.stack([adjustments.surprises(panel, size) / RETURN_UNIT, usual], axis=-1)
 
     def decode(self, frames: Futures, panel: Panel, origins: Origins) -> Iterator[Paths]:
         """Sampled returns are scaled back, and joined to the prices that are known."""

@@ -1,4 +1,4 @@
-"""What a volatility regression that is pooled over the series misses: each series' own habits.
+"""What a volatility regression that is pooled over the series misses: adjustments for each series.
 
 All are running estimates from the surprises so far, so they store nothing and use no later row.
 """
@@ -10,11 +10,11 @@ from data_pipeline.panel import Panel
 from data_pipeline.volatility import BREAK, BREAK_ROWS, FLOOR, Rows, smooth
 
 LARGEST = 4
-"""In expected sizes. A larger move counts as this much, so that one crash does not set a habit."""
-ECHOES = {63: 4, 126: 4, 189: 4, 252: 2, 504: 2, 756: 2}
+"""In expected sizes. A larger move counts as this much, so that one crash does not set an adjustment."""
+JUMP_LAGS = {63: 4, 126: 4, 189: 4, 252: 2, 504: 2, 756: 2}
 """Trading days in a quarter, and so on to three years, and how many days early or late a jump may come again."""
 DRIFT_SHARE = 0.5
-"""Of a series' lead over the others, only part comes again."""
+"""Of a series' drift above the others', only part comes again."""
 
 
 def surprises(panel: Panel, sizes: Rows) -> Rows:
@@ -46,7 +46,7 @@ def shape(surprises: Rows) -> Rows:
     return (usual / np.exp(np.log(usual).mean(axis=1, keepdims=True))) ** 0.7
 
 
-def echoes(surprises: Rows, steps: int) -> Rows:
+def recurring_jumps(surprises: Rows, steps: int) -> Rows:
     """A factor on the size of each row's move, and of `steps` more rows', that is known `steps` rows before.
 
     Jumps that others did not share, as on earnings days, recur in that week of a quarter.
@@ -55,15 +55,15 @@ def echoes(surprises: Rows, steps: int) -> Rows:
     jumps = (squares.sub(squares.median(axis=1), axis=0) - 6).clip(0, 40).fillna(0).to_numpy()
     due = np.zeros((len(jumps) + steps, jumps.shape[1]))
     offsets = np.arange(-8, 9)
-    for centre, blur in ECHOES.items():
+    for centre, blur in JUMP_LAGS.items():
         weights = np.exp(-0.5 * (offsets / blur) ** 2)
-        for lag, weight in zip(centre + offsets, weights / weights.sum() / len(ECHOES), strict=True):
+        for lag, weight in zip(centre + offsets, weights / weights.sum() / len(JUMP_LAGS), strict=True):
             if steps <= lag < len(due):  # At a shorter lag, the jump would lie after the origin.
                 due[lag:] += weight * jumps[: len(due) - lag]
     return np.sqrt(1 + 0.5 * due)
 
 
-def lead(surprises: Rows) -> Rows:
+def excess_drift(surprises: Rows) -> Rows:
     """A series' drift above the others', in expected sizes. Calibration finds the drift that they share."""
     mean = _running_mean(surprises.clip(-LARGEST, LARGEST), 250)
     return DRIFT_SHARE * (mean - np.median(mean, axis=1, keepdims=True))
