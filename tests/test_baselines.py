@@ -15,10 +15,8 @@ from data_pipeline.volatility import Volatility
 from srvp_jax.evaluation import runner
 from srvp_jax.evaluation.runner import Fold, run_methods
 from srvp_jax.forecasting.forecast import DECILES, Forecast
-from srvp_jax.methods import baselines
 from srvp_jax.methods.baselines import BASELINES, Arima, Garch, Lstm, choose_baselines
 from srvp_jax.methods.baselines.base import Fitted, spread
-from srvp_jax.methods.baselines.walks import fit_garch
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 LEVELS = TaskConfig(target="level", horizon=6)
@@ -100,11 +98,12 @@ def test_random_walk_is_lognormal_around_the_known_prices():
 def test_garch_variances_are_those_of_arch():
     from arch import arch_model
 
-    returns = Panel(clustered_prices(series=1)).returns[:, 0]
-    fit = fit_garch(returns[1:1000])
-    params = [100 * fit.mean, 1e4 * fit.omega, fit.alpha, fit.gamma, fit.beta, 8]
-    expected = arch_model(100 * returns[1:], o=1, dist="t").fix(params).conditional_volatility
-    assert 100 * np.sqrt(fit.variances(returns)[1000:-1]) == pytest.approx(expected[1000:])
+    table = clustered_prices(series=1)
+    returns = 100 * Panel(table).returns[1:, 0]
+    params = arch_model(returns[:1000], o=1, dist="t").fit(disp="off").params
+    expected = arch_model(returns, o=1, dist="t").fix(params).conditional_volatility[1000:1400]
+    bands = np.ptp(np.log1p(forecast("garch", table, range(1000, 1400), TaskConfig(period=1)).quantiles / 100), -1)
+    assert bands[:, 0, 0] / bands[0, 0, 0] == pytest.approx(expected / expected[0], rel=0.01)
 
 
 def test_garch_paths_are_those_that_arch_simulates():
@@ -223,8 +222,8 @@ def test_without_prophet_the_message_says_what_to_install_and_nothing_is_cached(
 
 
 def test_the_cache_is_by_content_and_mends_itself(cache, monkeypatch):
-    fits = []
-    monkeypatch.setattr(baselines.walks, "fit_garch", lambda returns: fits.append(1) or fit_garch(returns))
+    fits, learn = [], Garch.learn
+    monkeypatch.setattr(Garch, "learn", lambda *args: fits.append(1) or learn(*args))
     table = random_prices(series=1)
 
     def run(table=table, origin=250, baseline=BASELINES["garch"]):

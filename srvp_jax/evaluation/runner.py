@@ -34,9 +34,6 @@ class Fold:
     def forecast(self, method: Method) -> Forecast:
         return method.fit(self.panel.rows(0, self.origins[0] + 1)).forecast(self.panel, self.origins)
 
-    def attempt(self, method: Method) -> Forecast:
-        return attempt(lambda *_: self.forecast(method), self.panel, self.origins)
-
 
 def run_methods(
     methods: Mapping[str, Method], folds: Sequence[Fold], strict: Collection[str] = ()
@@ -60,7 +57,7 @@ def run_methods(
 
 
 def _checked(name: str, method: Method, fold: Fold, strict: bool) -> Forecast:
-    forecast = fold.forecast(method) if strict else fold.attempt(method)
+    forecast = fold.forecast(method) if strict else attempt(lambda *_: fold.forecast(method), fold.panel, fold.origins)
     require(isinstance(forecast, Forecast), f"The method {name} must return a Forecast.")
     levels = {"quantiles": (len(DECILES),), "tails": (len(LEVELS) - len(DECILES),)}
     for part, array in forecast.arrays().items():
@@ -103,4 +100,4 @@ def _work(baseline: Baseline, fold: Fold) -> Forecast:
         os.environ["JAX_PLATFORMS"] = "cpu"  # The parent may be about to train on the accelerator.
     # Recording swallows even the warnings that statsmodels sets to "always" as it is imported.
     with warnings.catch_warnings(record=True, action="ignore"):
-        return fold.attempt(baseline)
+        return attempt(lambda *_: fold.forecast(baseline), fold.panel, fold.origins)

@@ -9,19 +9,19 @@ from data_pipeline.targets import TARGETS
 from srvp_jax.methods.baselines.base import Baseline
 from srvp_jax.methods.baselines.classical import Arima, Ets, Var
 from srvp_jax.methods.baselines.lags import Boosting, Lstm, Ridge
-from srvp_jax.methods.baselines.naive import Ewma, SeasonalNaive, Sma, Up
+from srvp_jax.methods.baselines.naive import Average, SeasonalNaive, Up
 from srvp_jax.methods.baselines.prophet import MISSING, Prophet
 from srvp_jax.methods.baselines.walks import Garch, Har, RandomWalk
 
 BASELINES: dict[str, Baseline] = {
     "up": Up(),
-    "persistence": Ewma(span=1),
+    "persistence": Average(1, exponential=True),
     "seasonal_naive": SeasonalNaive(),
     "random_walk": RandomWalk(),
     "garch": Garch(),
     "har": Har(),
-    "sma": Sma(),
-    "ewma": Ewma(),
+    "sma": Average(5),
+    "ewma": Average(5, exponential=True),
     "ets": Ets(),
     "arima": Arima(),
     "var": Var(),

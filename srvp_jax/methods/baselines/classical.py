@@ -1,5 +1,6 @@
 """ARIMA, exponential smoothing and vector autoregression, from statsmodels. Each is fitted once, then filtered."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 
@@ -65,11 +66,9 @@ class Arima(Baseline):
         orders = [self.order] if self.order else [(p, d, q) for p, q in sorted(lags)]
         fits = []
         for order in orders:
-            try:
+            with suppress(np.linalg.LinAlgError):
                 model = SARIMAX(y, order=order, seasonal_order=seasonal, simple_differencing=True)
                 fits.append(model.fit(disp=False, cov_type="none", low_memory=True))
-            except np.linalg.LinAlgError:
-                continue
         require(fits, "No order could be fitted.")
         best = min(fits, key=lambda fit: np.nan_to_num(fit.aicc, nan=np.inf))
         past = SARIMAX(y, order=best.model.order, seasonal_order=seasonal).filter(best.params, cov_type="none")

@@ -86,16 +86,13 @@ class Boosting(Baseline):
     seconds = 4.0
 
     def learn(self, history: Panel) -> Predict:
+        from sklearn.base import clone
         from sklearn.ensemble import HistGradientBoostingRegressor
 
         def train(x: np.ndarray, y: np.ndarray) -> Regression:
             x, y, x_held, y_held = hold_back(x, y)
-            models = [
-                HistGradientBoostingRegressor(max_iter=200, max_leaf_nodes=15, early_stopping=True, random_state=0).fit(
-                    x, target, X_val=x_held, y_val=held
-                )
-                for target, held in zip(y.T, y_held.T, strict=True)
-            ]
+            trees = HistGradientBoostingRegressor(max_iter=200, max_leaf_nodes=15, early_stopping=True, random_state=0)
+            models = [clone(trees).fit(x, y[:, h], X_val=x_held, y_val=y_held[:, h]) for h in range(y.shape[1])]
             return lambda x: np.column_stack([model.predict(x) for model in models])
 
         return fit_on_lags(history, train, holds_back=True)

@@ -8,13 +8,9 @@ import pandas as pd
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
-from srvp_jax.forecasting.forecast import Forecast, Values
+from data_pipeline.targets import Rows
+from srvp_jax.forecasting.forecast import Forecast
 from srvp_jax.methods.baselines.base import Baseline, Predict, spread
-
-
-def flat(panel: Panel, origins: Origins, level: pd.DataFrame) -> Forecast:
-    """The row of `level` at each origin for all steps, and no distribution."""
-    return Forecast(level.to_numpy()[origins, None].repeat(panel.task.horizon, axis=1))
 
 
 @dataclass(frozen=True)
@@ -24,25 +20,23 @@ class Up(Baseline):
     targets = ("change",)
 
     def learn(self, history: Panel) -> Predict:
-        return lambda panel, origins: flat(panel, origins, pd.DataFrame(np.ones_like(panel.values)))
+        return lambda panel, origins: Forecast(np.ones((len(origins), panel.task.horizon, len(panel.series))))
 
 
 @dataclass(frozen=True)
-class Sma(Baseline):
-    window: int = 5
+class Average(Baseline):
+    """A moving average for all steps, and no distribution."""
+
+    span: int
+    exponential: bool = False
 
     def learn(self, history: Panel) -> Predict:
-        return lambda panel, origins: flat(panel, origins, pd.DataFrame(panel.values).rolling(self.window, 1).mean())
+        def predict(panel: Panel, origins: Origins) -> Forecast:
+            values = pd.DataFrame(panel.values)
+            window = values.ewm(span=self.span) if self.exponential else values.rolling(self.span, min_periods=1)
+            return Forecast(window.mean().to_numpy()[origins, None].repeat(panel.task.horizon, axis=1))
 
-
-@dataclass(frozen=True)
-class Ewma(Baseline):
-    """With a span of 1, it is the last value."""
-
-    span: int = 5
-
-    def learn(self, history: Panel) -> Predict:
-        return lambda panel, origins: flat(panel, origins, pd.DataFrame(panel.values).ewm(span=self.span).mean())
+        return predict
 
 
 @dataclass(frozen=True)
@@ -56,13 +50,10 @@ class SeasonalNaive(Baseline):
         season = history.season
         back = np.arange(history.task.horizon) % season + 1 - season
 
-        def filled(panel: Panel) -> np.ndarray:
+        def filled(panel: Panel) -> Rows:
             return panel.table.groupby(np.arange(len(panel)) % season).ffill().ffill().to_numpy(float)
 
-        def repeat(panel: Panel, origins: Origins) -> Values:
-            return filled(panel)[origins[:, None] + back]
-
-        past = origins_of(season, len(history), history.task)
+        past, values = origins_of(season, len(history), history.task), filled(history)[:, 0]
         require(len(past), f"{len(history)} rows are fewer than a season of {season} and the horizon.")
-        errors = (filled(history)[history.future_rows(past)] - repeat(history, past))[..., 0]
-        return lambda panel, origins: spread(repeat(panel, origins), np.ones(1), errors)
+        errors = values[history.future_rows(past)] - values[past[:, None] + back]
+        return lambda panel, origins: spread(filled(panel)[origins[:, None] + back], np.ones(1), errors)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,8 +18,6 @@ from srvp_jax.methods.baselines.base import Baseline, Predict, spread
 
 MEAN_SIZE = np.sqrt(2 / np.pi)
 """The mean absolute value of a standard normal."""
-
-
 _libraries = cache(ThreadpoolController)
 
 
@@ -81,43 +78,6 @@ class Har(Baseline):
         )
 
 
-class GarchFit(NamedTuple):
-    """In units of log return."""
-
-    mean: float
-    omega: float
-    alpha: float
-    gamma: float
-    beta: float
-    first_variance: float
-    residuals: Float[np.ndarray, " rows"]
-
-    def impact(self, shocks: np.ndarray) -> np.ndarray:
-        return (self.alpha + self.gamma * (shocks < 0)) * shocks**2
-
-    def variances(self, moves: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
-        """At each row, the variance of the next return. arch's own filter bounds it by rows that come later."""
-        from scipy.signal import lfilter
-
-        known = np.isfinite(moves)
-        inputs = np.r_[self.first_variance, self.omega + self.impact(moves[known] - self.mean)]
-        return lfilter([1], [1, -self.beta], inputs)[known.cumsum()]
-
-
-def fit_garch(moves: Float[np.ndarray, " rows"]) -> GarchFit:
-    from arch import arch_model
-
-    returns = moves[np.isfinite(moves)]
-    unit = returns.std()
-    require(unit > 1e-12, "Its returns never vary.")
-    with _libraries().limit(limits=1):  # Where the likelihood is flat, the optimum depends on the order of sums.
-        fit = arch_model(returns / unit, p=1, o=1, q=1, dist="t", rescale=False).fit(disp="off", show_warning=False)
-    require(fit.convergence_flag == 0, f"The fit did not converge: {fit.optimization_result.message}.")
-    mean, omega, alpha, gamma, beta, _ = np.asarray(fit.params)
-    first_variance = (np.asarray(fit.conditional_volatility)[0] * unit) ** 2
-    return GarchFit(mean * unit, omega * unit**2, alpha, gamma, beta, first_variance, np.asarray(fit.std_resid))
-
-
 @dataclass(frozen=True)
 class Garch(Baseline):
     """GJR-GARCH(1,1) with Student's t errors, simulated with its own residuals."""
@@ -128,24 +88,38 @@ class Garch(Baseline):
     seconds = 0.05
 
     def learn(self, history: Panel) -> Predict:
-        model, days = fit_garch(history.moves[:, 0]), unknown_days(history.task)
+        from arch import arch_model
+        from scipy.signal import lfilter
+
+        returns, days = history.moves[np.isfinite(history.moves)], unknown_days(history.task)
+        require((unit := returns.std()) > 1e-12, "Its returns never vary.")
+        with _libraries().limit(limits=1):  # Where the likelihood is flat, the optimum depends on the order of sums.
+            fit = arch_model(returns / unit, o=1, dist="t", rescale=False).fit(disp="off", show_warning=False)
+        require(fit.convergence_flag == 0, f"The fit did not converge: {fit.optimization_result.message}.")
+        mean, omega, alpha, gamma, beta, _ = np.asarray(fit.params)
         # All origins share the draws, so that quantiles move from day to day only as the variance does.
         draws = uniform_draws(0, history.dates[-1], self.samples, history.task.horizon)
-        shocks = np.sort(model.residuals)[(draws.T * len(model.residuals)).astype(int)]
+        shocks = np.sort(fit.std_resid)[(draws.T * len(returns)).astype(int)]
+
+        def impact(shocks: np.ndarray) -> np.ndarray:
+            return (alpha + gamma * (shocks < 0)) * shocks**2
 
         def simulate(variance: Float[np.ndarray, "origins 1"], centre: Values) -> Forecast:
-            returns = np.empty((len(variance), *shocks.shape))
+            paths = np.empty((len(variance), *shocks.shape))
             for step, shock in enumerate(shocks):
-                returns[:, step] = np.sqrt(variance) * shock
-                variance = model.omega + (model.impact(shock) + model.beta) * variance
-            logs = np.sort(centre + days @ returns)
+                paths[:, step] = unit * np.sqrt(variance) * shock
+                variance = omega + (impact(shock) + beta) * variance
+            logs = np.sort(centre + days @ paths)
             # Hazen's positions suit stratified draws: n of them stand for the levels (i + 0.5) / n.
             quantiles = np.moveaxis(np.quantile(logs, LEVELS, axis=-1, keepdims=True, method="hazen"), 0, -1)
             return _in_percent(Forecast.from_quantiles(quantiles, (logs > 0).mean(axis=-1, keepdims=True)))
 
         def predict(panel: Panel, origins: Origins) -> Forecast:
-            variances = model.variances(panel.moves[:, 0])[:, None]
+            known = np.isfinite(panel.moves)
+            # At each row, the variance of the next return. arch's own filter bounds it by rows that come later.
+            news = np.r_[fit.conditional_volatility[0] ** 2, omega + impact(panel.moves[known] / unit - mean)]
+            variances = lfilter([1], [1, -beta], news)[known.cumsum(axis=0)]
             parts = np.array_split(origins, 1 + len(origins) // 64)
-            return Forecast.concatenate([simulate(variances[at], _centre(panel, at, model.mean)) for at in parts])
+            return Forecast.concatenate([simulate(variances[at], _centre(panel, at, unit * mean)) for at in parts])
 
         return predict
