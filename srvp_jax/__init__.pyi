@@ -5,7 +5,7 @@ from .api import sample_paths as sample_paths
 from .commands.process import speed_up as speed_up
 from .config import Config as Config
 from .config import load_config as load_config
-from .evaluation.compare import compare as compare
+from .evaluation.evaluate import compare as compare
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.results import Evaluation as Evaluation
 from .methods.video.run import Run as Run

@@ -19,6 +19,7 @@ from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS, Forecast
 from srvp_jax.methods.baselines import BASELINES
 from srvp_jax.methods.baselines.base import Fitted, spread
+from srvp_jax.methods.video.run import Run
 
 PRICES = random_prices(400)
 DAY = [str(date.date()) for date in PRICES.index]
@@ -148,13 +149,21 @@ def test_a_backtest_does_not_look_ahead(window):
     assert_forecasts_ignore_the_future(forecast_of, PRICES, np.arange(319, 390))
 
 
-def test_a_backtest_trains_a_run_again_and_so_may_cover_its_dates(monkeypatch):
-    method, run = Mean(), FakeRun(Path("a"))
-    trainer = type(sys)("method")
-    trainer.VideoMethod = lambda config, folder: method if config is run.config else None
-    monkeypatch.setitem(sys.modules, "srvp_jax.methods.video.method", trainer)
-    assert evaluate(run, start=DAY[200], baselines="none", refit_every=50).failures.empty
-    assert [last for _, last in method.fitted] == list(PRICES.index[[199, 249]])
+def test_a_walk_forward_trains_a_run_again_in_each_fold(smoke_run, tmp_path):
+    dates = smoke_run.history.dates  # It has seen them all.
+    options = {"start": dates[300].date(), "baselines": "none", "refit_every": 4, "workdir": tmp_path}
+    walked = evaluate(smoke_run, end=dates[315].date(), **options)
+    refits = [Run(folder) for folder in sorted(tmp_path.iterdir())]
+    assert [refit.history.dates[-1] for refit in refits] == list(dates[[299, 303]])
+    assert all(refit.config == smoke_run.config and refit.steps[-1] == 20 for refit in refits)
+    first, second = (refit.forecast(walked.panel, np.arange(303, 306)).quantiles for refit in refits)
+    np.testing.assert_allclose(walked.made["smoke"].quantiles[4:], second, rtol=1e-5, atol=1e-5)
+    assert not np.allclose(first, second, atol=1e-3)
+
+    # With fewer later rows, the first fold is found as it was left, and gives the same.
+    shorter = evaluate(smoke_run, end=dates[312].date(), **options)
+    assert len(list(tmp_path.iterdir())) == 2
+    np.testing.assert_array_equal(shorter.made["smoke"].quantiles, walked.made["smoke"].quantiles[:4])
 
 
 def test_levels_have_their_own_baselines_and_verdicts():

@@ -1,6 +1,5 @@
 """`srvp evaluate`: score runs and baselines, and write a report."""
 
-import dataclasses
 import datetime
 import os
 from collections.abc import Sequence
@@ -41,7 +40,7 @@ class Flags:
     """The folder to write to."""
     data: DataConfig = STORED
     """What to score on. Default: the data that the runs store."""
-    task: TaskConfig = dataclasses.field(default_factory=TaskConfig)
+    task: TaskConfig = TaskConfig()  # noqa: RUF009 (frozen)
     """What to forecast. Runs bring their own."""
 
 
@@ -55,12 +54,12 @@ def main(args: Sequence[str]) -> None:
     tune_process()
 
     from srvp_jax.evaluation.evaluate import evaluate
-    from srvp_jax.methods.video.run import Run
+    from srvp_jax.evaluation.runs import open_runs
 
-    for run in flags.runs[:1]:
-        split_cpu(Run(run).config, most=FORECAST_DEVICES)
+    if runs := open_runs(flags.runs):
+        split_cpu(runs[0].config, most=FORECAST_DEVICES)
     evaluation = evaluate(
-        flags.runs,
+        runs,
         data,
         flags.start,
         flags.end,

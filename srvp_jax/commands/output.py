@@ -1,6 +1,7 @@
 """Where a command's results go: an evaluation folder, and standard output."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,15 +11,13 @@ from data_pipeline.errors import require, require_local
 from srvp_jax.console import console, working
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from srvp_jax.evaluation.results import Evaluation
 
 EVALUATION = "scores.csv", "forecasts.parquet", "report.html"
 STUDY = *EVALUATION, "claims.csv", "seeds.csv"
 
 # What our earlier outputs are known by. Only the scores' columns vary: another table that has gained one is the user's.
-_FORECAST = {"method", "series", "origin", "step", "date", "point", "p_up", *(f"q{n}0" for n in range(1, 10))}
+_FORECAST = {"method", "series", "origin", "step", "date", "point", "p_up"}
 _TABLES = (
     _FORECAST,
     {"claim", "rival", "score", "difference", "low", "high", "series", "seeds_overlap", "p", "p_holm", "finding"},
@@ -63,12 +62,13 @@ def _is_ours(path: Path) -> bool:
 
 
 def _columns(path: Path) -> set[str]:
+    """But for the quantiles, which users choose."""
     from pyarrow import parquet
 
     try:
-        if path.suffix == ".parquet":
-            return set(parquet.read_schema(path).names)
-        return set(_head(path).partition(b"\n")[0].decode().strip().split(","))
+        header = _head(path).partition(b"\n")[0].strip()
+        names = parquet.read_schema(path).names if path.suffix == ".parquet" else header.decode().split(",")
+        return {name for name in names if not re.fullmatch(r"q[\d.]+", name)}
     except (OSError, ValueError):
         return set()
 
@@ -80,6 +80,7 @@ def _head(path: Path) -> bytes:
 
 def show_and_save(evaluation: "Evaluation", out: Path, **report: Any) -> None:
     """Print the results and write an evaluation folder. `report` holds the options of `write_report`."""
+    from srvp_jax.evaluation.summary import printed
     from srvp_jax.report.html import write_report
 
     # One inside the other, so that a full disk does not leave new scores beside an old report.
@@ -87,17 +88,4 @@ def show_and_save(evaluation: "Evaluation", out: Path, **report: Any) -> None:
         write_report(evaluation, page, **report)
         evaluation.save(out)
     console.print(f"Wrote scores.csv, forecasts.parquet and report.html to {out}")
-    _show(evaluation)  # Last, so that a closed pipe costs no file.
-
-
-def _show(evaluation: "Evaluation") -> None:
-    """Print the tables and the verdicts to standard output."""
-    from srvp_jax.evaluation.summary import failure_lines, ranked_table, series_tables
-
-    def table(title: str, cells: "pd.DataFrame") -> None:
-        print(title, cells.rename_axis(index=None, columns=None).to_string(col_space=6), sep="\n", end="\n\n")
-
-    table(f"{evaluation}. Best first. In brackets: 95% intervals of the long-run score.", ranked_table(evaluation))
-    for title, cells in series_tables(evaluation).items():
-        table(f"{title}, by series", cells)
-    print(*failure_lines(evaluation), *evaluation.headline.sentences, *evaluation.verdicts, sep="\n")
+    print(printed(evaluation))  # Last, so that a closed pipe costs no file.

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import pandas as pd
 
@@ -10,12 +10,17 @@ from data_pipeline.errors import require
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from data_pipeline.wording import listed, moment
+from srvp_jax.methods.video.run import Run
 
-if TYPE_CHECKING:
-    from srvp_jax.methods.video.run import Run
+Runs = str | Path | Run | Sequence[str | Path | Run]
 
 
-def name_runs(runs: Sequence["Run"], taken: Collection[str]) -> dict[str, "Run"]:
+def open_runs(runs: Runs) -> list[Run]:
+    given = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
+    return [Run(run) if isinstance(run, str | Path) else run for run in given]
+
+
+def name_runs(runs: Sequence[Run], taken: Collection[str]) -> dict[str, Run]:
     """A run has its folder's name. Where that is taken or shared, parent folders are put before it until it is not."""
     paths = [run.path.resolve().parent / run.name for run in runs]
     for path, count in Counter(paths).items():
@@ -28,7 +33,7 @@ def name_runs(runs: Sequence["Run"], taken: Collection[str]) -> dict[str, "Run"]
     return named
 
 
-def common_task(runs: Mapping[str, "Run"], asked: TaskConfig | None) -> TaskConfig:
+def common_task(runs: Mapping[str, Run], asked: TaskConfig | None) -> TaskConfig:
     """The runs' task. They may see different contexts, but must forecast the same values of the same series."""
     (first, one), *_ = runs.items()
     task = one.config.task
@@ -43,24 +48,19 @@ def common_task(runs: Mapping[str, "Run"], asked: TaskConfig | None) -> TaskConf
     return asked or task
 
 
-def stored_table(runs: Mapping[str, "Run"]) -> pd.DataFrame:
+def stored_panel(runs: Mapping[str, Run]) -> Panel:
     """The data of the run that reaches furthest, provided that the others' agree with it."""
     longest = max(runs, key=lambda name: (runs[name].panel.dates[-1], len(runs[name].panel)))
-    table = runs[longest].panel.table
     for name, run in runs.items():
-        ours, theirs = table.align(run.panel.table, join="inner")
+        ours, theirs = runs[longest].panel.table.align(run.panel.table, join="inner")
         require(
             len(ours) and not ((ours - theirs).abs() > 1e-9 * ours.abs()).to_numpy().any(),
             f"{longest} and {name} hold different data. Choose what to score them on with --data.",
         )
-    return table
+    return runs[longest].panel.select(next(iter(runs.values())).panel.series)
 
 
-def first_unseen_row(runs: Mapping[str, "Run"], panel: Panel) -> int:
-    return int(panel.dates.searchsorted(max(run.history.dates[-1] for run in runs.values()), side="right"))
-
-
-def refuse_seen_dates(runs: Mapping[str, "Run"], first: pd.Timestamp) -> None:
+def refuse_seen_dates(runs: Mapping[str, Run], first: pd.Timestamp) -> None:
     for name, run in runs.items():
         last = run.history.dates[-1]
         require(

@@ -42,3 +42,11 @@ def series_tables(evaluation: Evaluation) -> dict[str, pd.DataFrame]:
 def failure_lines(evaluation: Evaluation) -> list[str]:
     groups = evaluation.failures.groupby(["method", "cause"], sort=False)["series"]
     return [f"{method} failed on {listed(series)}: {cause}" for (method, cause), series in groups]
+
+
+def printed(evaluation: Evaluation) -> str:
+    """The tables and the verdicts."""
+    tables = {f"{evaluation}. Best first. In brackets: 95% intervals of the long-run score.": ranked_table(evaluation)}
+    tables |= {f"{title}, by series": cells for title, cells in series_tables(evaluation).items()}
+    lines = [f"{title}\n{table.to_string(col_space=6, index_names=False)}\n" for title, table in tables.items()]
+    return "\n".join(map(str, lines + failure_lines(evaluation) + evaluation.headline.sentences + evaluation.verdicts))

@@ -131,7 +131,8 @@ class Forecast:
 
         Every table of forecasts is made here, and holds only finite ones: what a method failed on has no row.
         """
-        self.require_finite(panel.series)
+        if not (finite := self.finite()).all():
+            self.require_finite(panel.series)
         origin, step, series = np.indices(self.point.shape).reshape(3, -1)
         row = panel.future_rows(origins)[origin, step]
         columns = {
@@ -145,7 +146,7 @@ class Forecast:
         }
         for decile, name in enumerate(QUANTILE_COLUMNS):
             columns[name] = np.nan if self.quantiles is None else self.quantiles[..., decile].ravel()
-        return pd.DataFrame(columns)[self.finite().ravel()].reset_index(drop=True)
+        return pd.DataFrame(columns)[finite.ravel()].reset_index(drop=True)
 
 
 def in_batches(panel: Panel, origins: Origins) -> list[Origins]:
