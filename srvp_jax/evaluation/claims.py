@@ -51,11 +51,11 @@ class Claims:
     def tests(self) -> pd.DataFrame:
         """By claim and score: Video-Full less the rival, its 95% interval, two-sided p-values, and the finding."""
         rows = [self._test(rival, score) for rival in CLAIMS if not self._obstacle(rival) for score in self.scores]
-        columns = ["claim", "rival", "score", "difference", "low", "high", "series", "ahead", "seeds_overlap", "p"]
+        columns = ["claim", "rival", "score", "difference", "low", "high", "series", "seeds_overlap", "p", "p_better"]
         tests = pd.DataFrame(rows, columns=columns)
         tests["p_holm"] = holm(tests["p"].to_numpy()) if rows else np.nan
-        tests["finding"] = np.where(tests["p_holm"] < LEVEL, np.where(tests["ahead"], HOLDS, OPPOSITE), NO_DIFFERENCE)
-        return tests.drop(columns="ahead")
+        ahead = tests.pop("p_better") < 0.5
+        return tests.assign(finding=np.where(tests["p_holm"] < LEVEL, np.where(ahead, HOLDS, OPPOSITE), NO_DIFFERENCE))
 
     def _members(self, name: str) -> list[str]:
         return list(self.groups.get(name, [name]))
@@ -65,31 +65,18 @@ class Claims:
         if not set(methods) <= set(evaluation.methods):
             absent = rival == "prophet" and not find_spec("prophet")
             return MISSING if absent else f"It needs {rival}, which was not run."
-        if not all(evaluation.has(name, score) for name in methods for score in self.scores) or not all(
-            evaluation.shared_series(methods, score).any() for score in self.scores
-        ):
+        if not all(evaluation.shared_series(methods, score).any() for score in self.scores):
             causes = evaluation.failures.query("method in @methods")["cause"]
             return " ".join([f"{FULL} and {rival} have no series on which both were scored.", *causes[:1]])
         return evaluation.too_short and f"{evaluation.too_short}."
 
-    def _test(self, rival: str, score: str) -> tuple:
+    def _test(self, rival: str, score: str) -> dict:
         ours, theirs = self._members(FULL), self._members(rival)
         test = self.evaluation.compare(ours, theirs, score)
         by_seed = self.evaluation.scores("series")[score].unstack(sort=False).loc[ours + theirs].dropna(axis=1)
         one, other = (by_seed.loc[names].mean(axis=1) for names in (ours, theirs))
         overlap = one.min() <= other.max() and other.min() <= one.max()
-        return (
-            CLAIMS[rival],
-            rival,
-            score,
-            test.difference,
-            test.low,
-            test.high,
-            test.series,
-            test.p_better < 0.5,
-            overlap,
-            test.p,
-        )
+        return {"claim": CLAIMS[rival], "rival": rival, "score": score, "seeds_overlap": overlap} | vars(test)
 
     @property
     def sentences(self) -> list[str]:
@@ -99,13 +86,10 @@ class Claims:
         if obstacle := self._obstacle(rival):
             return f"not tested. {obstacle}"
         tests = self.tests[self.tests["rival"] == rival]
-
-        def titles(rows: pd.Series) -> str:
-            return " and ".join(self.evaluation.metrics[score].title for score in tests["score"][rows])
-
-        found = [finding for finding in (HOLDS, OPPOSITE, NO_DIFFERENCE) if (tests["finding"] == finding).any()]
-        sentence = "; ".join(f"{finding} on {titles(tests['finding'] == finding)}" for finding in found) + "."
-        if unsure := titles((tests["finding"] != NO_DIFFERENCE) & tests["seeds_overlap"]):
+        titles = tests["score"].map(lambda score: self.evaluation.metrics[score].title)
+        found = titles.groupby(tests["finding"]).agg(" and ".join).reindex([HOLDS, OPPOSITE, NO_DIFFERENCE]).dropna()
+        sentence = "; ".join(found.index + " on " + found) + "."
+        if unsure := " and ".join(titles[(tests["finding"] != NO_DIFFERENCE) & tests["seeds_overlap"]]):
             sentence += f" The ranges over seeds overlap on {unsure}, so other seeds may not agree."
         if (shared := tests["series"].min()) < (total := len(self.evaluation.panel.series)):
             sentence += f" Only {shared} of the {total} series could be compared."

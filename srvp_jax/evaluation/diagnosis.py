@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,16 +16,15 @@ from data_pipeline.dates import season_of
 from data_pipeline.errors import require
 from data_pipeline.settings import TaskConfig
 from data_pipeline.wording import counted, listed, moment
+from srvp_jax.evaluation.significance import LEVEL
 
 Model = Literal["auto", "additive", "multiplicative"]
 
-LEVEL = 0.05
 FEWEST_ROWS, MOST_ROWS = 20, 50_000
 MOST_LAGS = 400
 
 
-@dataclass(frozen=True)
-class Stationarity:
+class Stationarity(NamedTuple):
     """The p-values of two tests with opposite nulls: a unit root for ADF, and stationarity for KPSS."""
 
     adf: float
@@ -42,8 +41,6 @@ class Components:
     model: Model
     parts: pd.DataFrame
     """`trend`, `season` and `remainder`: terms of a sum, or factors of a product."""
-    trend_strength: float
-    season_strength: float
 
 
 @dataclass(frozen=True)
@@ -58,6 +55,16 @@ class SeriesDiagnosis:
     ljung_box: float
     ljung_box_of_sizes: float
     components: Components | None
+
+    @property
+    def strengths(self) -> tuple[float, float]:
+        """Of the trend and of the season: the share that each has of its variance together with the remainder's."""
+        if self.components is None:
+            return np.nan, np.nan
+        terms = self.components.parts if self.components.model == "additive" else np.log(self.components.parts)
+        totals = ((terms[part] + terms["remainder"]).var() for part in ("trend", "season"))
+        trend, season = (max(0, 1 - terms["remainder"].var() / total) if total > 0 else 0.0 for total in totals)
+        return trend, season
 
     @property
     def band(self) -> float:
@@ -75,7 +82,7 @@ class SeriesDiagnosis:
     def seasonality(self) -> str:
         if self.components is None:
             return "untested"
-        return ("absent", "weak", "strong")[np.searchsorted([0.2, 0.6], self.components.season_strength)]
+        return ("absent", "weak", "strong")[np.searchsorted([0.2, 0.6], self.strengths[1])]
 
     @property
     def readings(self) -> dict[str, str]:
@@ -89,7 +96,7 @@ class SeriesDiagnosis:
         if parts := self.components:
             readings["Components"] = (
                 f"In the {parts.model} decomposition the season is {self.seasonality} (strength "
-                f"{parts.season_strength:.2f}), and the trend has strength {parts.trend_strength:.2f}."
+                f"{self.strengths[1]:.2f}), and the trend has strength {self.strengths[0]:.2f}."
             )
         return readings
 
@@ -129,19 +136,9 @@ class Diagnosis:
 
     def tests(self) -> pd.DataFrame:
         """A row for each series: p-values, and the strengths of trend and season."""
-        rows = {
-            s.name: {
-                "ADF level": s.levels.adf,
-                "KPSS level": s.levels.kpss,
-                "ADF moves": s.moves.adf,
-                "KPSS moves": s.moves.kpss,
-                "Ljung-Box": s.ljung_box,
-                "trend": s.components.trend_strength if s.components else np.nan,
-                "season": s.components.season_strength if s.components else np.nan,
-            }
-            for s in self.series
-        }
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("series")
+        columns = ["ADF level", "KPSS level", "ADF moves", "KPSS moves", "Ljung-Box", "trend", "season"]
+        rows = [(*s.levels, *s.moves, s.ljung_box, *s.strengths) for s in self.series]
+        return pd.DataFrame(rows, pd.Index([s.name for s in self.series], name="series"), columns)
 
 
 def diagnose(table: pd.DataFrame, season: int | None = None, model: Model = "auto") -> Diagnosis:
@@ -207,15 +204,7 @@ def _decompose(values: pd.Series, season: int, model: Model) -> Components | Non
     best = min(fits, key=lambda name: fits[name][0])
     fit = fits[best][1]
     parts = pd.DataFrame({"trend": fit.trend, "season": fit.seasonal, "remainder": fit.resid}, values.index)
-    terms = parts if best == "additive" else np.log(parts)
-    strengths = [_strength(terms[part], terms["remainder"]) for part in ("trend", "season")]
-    return Components(best, parts, *strengths)
-
-
-def _strength(part: pd.Series, remainder: pd.Series) -> float:
-    """The share of the variance of a part and the remainder together that is due to the part."""
-    total = (part + remainder).var()
-    return float(max(0, 1 - remainder.var() / total)) if total > 0 else 0.0
+    return Components(best, parts)
 
 
 def _tally(verdicts: list[str]) -> str:

@@ -110,8 +110,8 @@ def _next_day(forecast: Forecast, truth: Truth) -> Values:
     return hits
 
 
-def _quantile_loss(forecast: Forecast, truth: Truth) -> Values:
-    return quantile_loss(truth.actual, forecast.arrays()["quantiles"]) / truth.deviation
+def _brier(forecast: Forecast, truth: Truth) -> Values:
+    return (forecast.arrays()["p_up"] - (truth.actual > 0)) ** 2
 
 
 def _covered(forecast: Forecast, truth: Truth) -> Values:
@@ -125,11 +125,12 @@ def _error(forecast: Forecast, truth: Truth) -> Values:
 
 _direction = partial(Metric, bounds=(0, 1), follows_volatility=False, targets=PRICES, charted=())
 _size = partial(Metric, bounds=(0, np.inf), charted=())
+_band = partial(_size, needs="quantiles")
 METRICS = (
     _direction("next_day", _next_day, "higher", title="next day", words="next-day accuracy"),
-    _direction("brier", lambda f, t: (f.p_up - (t.actual > 0)) ** 2, needs="p_up", title="Brier", words="Brier score"),
-    _size("ql", _quantile_loss, needs="quantiles", title="QL", words="quantile loss"),
-    _size("coverage", _covered, better=0.8, needs="quantiles", words="coverage of the 80% band", bounds=(0, 1)),
+    _direction("brier", _brier, needs="p_up", title="Brier", words="Brier score"),
+    _band("ql", lambda f, t: quantile_loss(t.actual, f.quantiles) / t.deviation, title="QL", words="quantile loss"),
+    _band("coverage", _covered, better=0.8, words="coverage of the 80% band", bounds=(0, 1)),
     _size("mae", _error, title="MAE", printed=LEVELS),
     _size("mase", lambda f, t: _error(f, t) / t.naive_error, title="MASE", charted=LEVELS),
     _size("mape", lambda f, t: 100 * _error(f, t) / _unit(np.abs(t.actual)), title="MAPE", printed=()),

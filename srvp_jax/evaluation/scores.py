@@ -99,9 +99,9 @@ class Scoreboard:
         return {method: self._score(forecast) for method, forecast in self.made.items()}
 
     def _score(self, forecast: Forecast) -> dict[str, Score]:
-        """By each metric that the forecast allows. No root is taken yet."""
+        """NaN by a metric that needs what the forecast lacks. No root is taken yet."""
         unscored = np.isnan(self.truth.actual) | np.isin(self.panel.series, list(forecast.failures))
-        scores = {}
+        scores = dict.fromkeys(self.metrics, Score.of(np.full(unscored.shape, np.nan)))
         for name, metric in self.metrics.items():
             if metric.needs in forecast.arrays():
                 losses = metric.loss(forecast, self.truth)
@@ -110,10 +110,10 @@ class Scoreboard:
         return scores
 
     def has(self, method: str, score: str) -> bool:
-        """Whether the method has the score on any series."""
-        return score in self._scores[method] and bool(self.shared_series([method], score).any())
+        return bool(self.shared_series([method], score).any())
 
     def shared_series(self, methods: Sequence[str], score: str) -> Bool[np.ndarray, " series"]:
+        """Those on which all of `methods` have the score."""
         return ~np.isnan(np.sum([self._scores[name][score].by_series for name in methods], axis=0))
 
     def scores(self, by: str | Sequence[str] = ()) -> pd.DataFrame:
@@ -126,14 +126,14 @@ class Scoreboard:
         require(set(by) <= set(axes), f"Scores can be given by series and by step, not by {', '.join(by)}.")
         kept = {"method": self.methods} | {axis: labels for axis, labels in axes.items() if axis in by}
         index = pd.MultiIndex.from_product(kept.values(), names=list(kept))
-        table = pd.DataFrame(np.nan, index if by else index.get_level_values(0), list(self.metrics))
-        for method, scores in self._scores.items():
-            for name, score in scores.items():
-                values = score.by_step if "step" in by else score.by_series
-                if "series" not in by:
-                    values = nanmean(values, axis=-1) + (np.nan if self.made[method].failures else 0)
-                table.loc[[method], name] = np.ravel(np.sqrt(values) if self.metrics[name].root else values)
-        return table
+        columns, scores = {}, self._scores.values()
+        for name, metric in self.metrics.items():
+            values = np.stack([getattr(own[name], "by_step" if "step" in by else "by_series") for own in scores])
+            if "series" not in by:
+                values = nanmean(values, axis=-1)
+                values[[bool(forecast.failures) for forecast in self.made.values()]] = np.nan
+            columns[name] = np.ravel(np.sqrt(values) if metric.root else values)
+        return pd.DataFrame(columns, index if by else index.get_level_values(0))
 
     def ranking(self, by: str | None = None) -> pd.DataFrame:
         """Overall scores, best first, each with a 95% interval in `_low` and `_high`, and the series that `failed`.
@@ -165,7 +165,7 @@ class Scoreboard:
         require(all(groups), "A group to compare needs at least one method.")
         for name in groups[0] + groups[1]:
             require(name in self.made, f"There is no method {name!r}. There are: {', '.join(self.methods)}.")
-            require(score in self._scores[name], f"{name} has no {score}.")
+            require(metric.needs in self.made[name].arrays(), f"{name} has no {score}.")
         shared = self.shared_series(groups[0] + groups[1], score)
         ours, theirs = (self._by_origin(group, score, shared) for group in groups)
         sides = {"lower": p_lower(ours, theirs, self.block), "higher": p_lower(theirs, ours, self.block)}

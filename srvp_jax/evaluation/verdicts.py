@@ -94,20 +94,16 @@ def judge(board: Scoreboard, topic: str, score: str, reference: str) -> Verdict:
         tests["p_centre"] = [_p_centre(board, name, reference) for name in rivals]
         tests["p_holm"] = holm(np.maximum(tests["p_better"], tests["p_centre"]).to_numpy())
     tests["wins"] = tests["p_holm"] < LEVEL
-
-    def margin(name: str) -> str:
-        return f"{name} ({_margin(board, tests.loc[name])})"
-
+    margins = {name: f"{name} ({_margin(board, test)})" for name, test in tests.iterrows()}
     winners = list(tests[tests["wins"]].sort_values("relative").index)
     claim = f"{reference} on {board.metrics[score].words} by more than luck"
     if winners:
-        sentence = f"{', '.join(map(margin, winners))} {'beats' if len(winners) == 1 else 'beat'} {claim}."
+        sentence = f"{', '.join(margins[name] for name in winners)} {'beats' if len(winners) == 1 else 'beat'} {claim}."
     elif len(lower):
         sentence = f"no method shows that it knows direction better than {reference}."
     else:
-        sentence = (
-            f"no method beats {claim}; the best of the others is {margin(tests['relative'].fillna(np.inf).idxmin())}."
-        )
+        best = tests["relative"].fillna(np.inf).idxmin()
+        sentence = f"no method beats {claim}; the best of the others is {margins[best]}."
     if by_width := [name for name in lower if name not in winners]:
         sentence += f" The lower Brier score of {', '.join(by_width)} may be down to volatility or a constant lean."
     total = len(board.panel.series)
