@@ -2,9 +2,9 @@
 
 import logging
 
+import holidays
 import numpy as np
 import pandas as pd
-from pandas.tseries import holiday
 
 from data_pipeline.errors import require
 from data_pipeline.settings import TaskConfig
@@ -15,25 +15,6 @@ log = logging.getLogger(__name__)
 DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
 _RECENT = 2000  # rows: a calendar may have changed long ago
 _SUMMER_TIMES = "America/New_York", "Europe/Berlin", "Australia/Sydney", "Pacific/Auckland"  # a zone for each rule
-
-
-class _ExchangeHolidays(holiday.AbstractHolidayCalendar):
-    """The days on which the New York Stock Exchange closes every year."""
-
-    rules = (
-        holiday.Holiday("New Year's Day", month=1, day=1, observance=holiday.sunday_to_monday),
-        holiday.Holiday(
-            "King's Birthday", month=1, day=1, offset=holiday.USMartinLutherKingJr.offset, start_date="1998"
-        ),
-        holiday.USPresidentsDay,
-        holiday.GoodFriday,
-        holiday.USMemorialDay,
-        holiday.Holiday("Juneteenth", month=6, day=19, start_date="2022", observance=holiday.nearest_workday),
-        holiday.Holiday("Independence Day", month=7, day=4, observance=holiday.nearest_workday),
-        holiday.USLaborDay,
-        holiday.USThanksgivingDay,
-        holiday.Holiday("Christmas", month=12, day=25, observance=holiday.nearest_workday),
-    )
 
 
 def future_dates(dates: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
@@ -158,8 +139,8 @@ def _open_days(days: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
     """At least `n` days with rows, from the last of `days` on."""
     ahead = pd.date_range(days[-1], periods=8 * n + 14)
     ahead = ahead[ahead.day_of_week.isin(_weekdays(days))]
-    holidays = _ExchangeHolidays().holidays(days[0], ahead[-1])
-    past = holidays[holidays <= days[-1]]
+    closed = pd.DatetimeIndex(list(holidays.financial_holidays("NYSE", years=range(days[0].year, ahead[-1].year + 1))))
+    past = closed[(days[0] <= closed) & (closed <= days[-1])]
     # Other exchanges share up to four of the ten, so nearly all must have been kept.
     keeps_holidays = len(past) > 0 and past.isin(days).mean() < 0.1
-    return ahead.difference(holidays) if keeps_holidays else ahead
+    return ahead.difference(closed) if keeps_holidays else ahead

@@ -20,16 +20,6 @@ class WrongSetting(UserError):
         self.setting = setting
 
 
-class MissingSeries(UserError):
-    """Series that were asked for are not in the data."""
-
-    def __init__(self, message: str, missing: list[str], held: list[str], unnamed: bool) -> None:
-        super().__init__(message)
-        self.missing, self.held = missing, held
-        self.unnamed = unnamed
-        """Whether the data hold one series, whose name is only the file's or a default."""
-
-
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UserError(message)

@@ -1,11 +1,13 @@
 """Pieces of messages."""
 
+import functools
+import logging
 from collections.abc import Iterable
 
 import pandas as pd
 
-Notes = list[str]
-"""What was chosen or dropped, for the user."""
+tell = functools.cache(logging.getLogger("data_pipeline.sources").info)
+"""Says what the reader chose or dropped: once, however many files it holds for. Each reading clears it."""
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:

@@ -19,12 +19,13 @@ from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import load_table, yahoo
 
+FIELDS = "open", "high", "low", "close", "volume"
 ZONE = "America/New_York"
 DAYS = pd.date_range("2010-01-01", pd.Timestamp.now() + pd.Timedelta(days=2), tz=ZONE)
 
 
-def failure(code):
-    return json.dumps({"chart": {"result": None, "error": {"code": code, "description": code}}})
+def failure(code, description=None):
+    return json.dumps({"chart": {"result": None, "error": {"code": code, "description": description or code}}})
 
 
 FAULTS = {
@@ -56,17 +57,19 @@ class Market:
                 raise http.exceptions.ConnectionError("Could not connect")
             return FAULTS[fault]
         if ticker == "NOPE":
-            return 404, failure("Not Found")
+            return 404, failure("Not Found", "No data found, symbol may be delisted")
         meta = {"exchangeTimezoneName": ZONE, "instrumentType": "EQUITY", "currency": "USD", "validRanges": ["1d"]}
-        result = {"meta": meta}
+        result = {"meta": meta, "timestamp": [1546439400], "indicators": {"quote": [{f: [1.0] for f in FIELDS}]}}
         if "period1" in params:
             if ticker == "NEW":
-                return 400, failure("Bad Request")
+                return 400, failure(
+                    "Bad Request", "Data doesn't exist for startDate = 1546318800, endDate = 1548997200"
+                )
             self.histories.append(ticker)
             opens = DAYS.as_unit("s").asi8 + 34_200
             opens = opens[(params["period1"] <= opens) & (opens < params["period2"])].tolist()
             close = [float(ord(ticker[0]))] * len(opens)
-            quote = dict.fromkeys(["open", "high", "low", "close", "volume"], close)
+            quote = dict.fromkeys(FIELDS, close)
             adjusted = {"adjclose": [price / 2 for price in close]}
             result |= {"timestamp": opens, "indicators": {"quote": [quote], "adjclose": [adjusted]}}
         return 200, json.dumps({"chart": {"result": [result], "error": None}})

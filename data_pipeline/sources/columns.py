@@ -1,88 +1,162 @@
-"""Which series and which field each column of a wide table holds."""
+"""The third stage: which columns hold the dates, the names of a long table's series, numbers, and words."""
 
-import re
+import unicodedata
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from data_pipeline.errors import require
+from data_pipeline.errors import NoData, UserError, require
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import names
-from data_pipeline.sources.numbers import TEXT
-from data_pipeline.sources.prices import named_columns, price_columns
-from data_pipeline.sources.rows import without
-from data_pipeline.wording import Notes
-
-PLAIN = ""
-"""The field of a column that is a series by itself."""
+from data_pipeline.sources.numbers import GAP, TEXT, is_number
+from data_pipeline.sources.timestamps import NO_DATES, TIME, as_dates, is_date
+from data_pipeline.spreadsheet import unescape
+from data_pipeline.wording import counted, listed, moment, tell
 
 
-def are_tickers(frame: pd.DataFrame, config: DataConfig) -> bool:
-    """Whether each of `config.tickers` is a column, so that the other columns need not be understood."""
-    if not config.tickers or frame.columns.nlevels > 1 or (config.column and named_columns(frame, config.column)):
-        return False
-    found = names.look_up(config.tickers, frame.columns)
-    others = frame.columns.difference(list(found.values()))
-    # Beside Open and Close, the column Low is not the ticker LOW.
-    fields = all(map(names.is_field, found)) and any(map(names.is_field, others))
-    return found.keys() == set(config.tickers) and not fields
+class Columns(NamedTuple):
+    numbers: pd.DataFrame
+    """The cells as they were written, indexed by `timestamps.stamps`."""
+    ids: pd.Index | None
+    """In a long table, the series of each row."""
+    date_order: str
 
 
-def by_field(frame: pd.DataFrame, name: str, config: DataConfig, notes: Notes) -> dict[str, pd.DataFrame]:
-    """The fields to read, best first, each with a column for each series. A lone price is called `name`."""
+@dataclass(frozen=True, eq=False)
+class _Column:
+    position: int
+    name: str
+    key: str
+    kind: str
+
+
+def typed_columns(frame: pd.DataFrame, config: DataConfig) -> Columns:
     require(frame.columns.nlevels <= 2, "The columns have more than two levels of names.")
-    if frame.columns.nlevels == 1:
-        frame = without_counter(frame)
-        if config.wide:
-            return {PLAIN: frame}
-        frame = _split_fields(frame)
-    if frame.columns.nlevels == 1:
-        chosen = price_columns(frame, config, notes, long=False)
-        return {
-            field: frame[[field]].set_axis([name if names.key_of(field) in names.PRICES else field], axis=1)
-            for field in chosen
-        } or {PLAIN: frame}
-    level = int(np.argmax([sum(map(names.is_field, frame.columns.get_level_values(i))) for i in (0, 1)]))
-    fields, cells = frame.columns.get_level_values(level), frame.droplevel(level, axis=1)
-    examples = cells.set_axis(fields, axis=1).iloc[:, np.argsort(cells.count().to_numpy() == 0, kind="stable")]
-    examples = examples.loc[:, ~examples.columns.duplicated() & (examples.columns != PLAIN)]
-    first, *spares = price_columns(examples, config, notes, long=True)
-    return {first: without_counter(cells.loc[:, fields.isin([first, PLAIN])])} | {
-        field: cells.loc[:, fields == field] for field in spares
-    }
+    # Dates and names may be in the index; plain row numbers are neither.
+    if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
+        frame = frame.reset_index(allow_duplicates=True)
+    frame = frame.rename(columns=_clean).rename_axis(columns=[None] * frame.columns.nlevels).infer_objects()
+    if frame.empty:
+        raise NoData("There are no rows of data.")
+    kinds = zip(frame.columns.get_level_values(0), (_kind(cells) for _, cells in frame.items()), strict=True)
+    columns = [_Column(i, name, names.key_of(name), kind) for i, (name, kind) in enumerate(kinds)]
+    date, written = _date_column(frame, columns)
+    stamps, order = as_dates(written, config.date_order)
+    if not (dated := stamps.get_level_values("written").notna()).all():
+        _check_undated(frame, written, dated)
+        frame, stamps = frame[dated], stamps[dated]
+    columns = [c for c in columns if c is not date and c.kind not in ("date", "time") and not _is_filler(frame, c)]
+    id_column, ids = _id_column(frame, columns, stamps, config)
+    # A price that cannot be read must be refused, or another column would be read in its place.
+    words = {c: c.name for c in columns if c.kind == "word" and c.key not in names.TARGETS + names.PRICES}
+    if not config.tickers and (left := dict.fromkeys(repr(c.name) for c in words if c is not id_column)):
+        tell(f"Left out columns that do not hold numbers: {listed(left)}.")
+    numbers = [c.position for c in columns if c not in words and c is not id_column]
+    return Columns(frame.iloc[:, numbers].set_axis(stamps), ids, order)
 
 
-def _split_fields(frame: pd.DataFrame) -> pd.DataFrame:
-    """Two levels of names, where names are like `AAPL.Close` or `Close_AAPL`. Others, such as `VIX`, stay plain."""
-    pairs = {name: names.split_field(name) for name in frame.columns}
-    prices = {name: (field, ticker) for name, (field, ticker) in pairs.items() if names.key_of(field) in names.PRICES}
-    if not prices or any(names.key_of(name) in names.PRICES for name in frame.columns):
-        return frame
-    # `AAPL_Close` shows that any `AAPL_...` is a field of AAPL.
-    shapes = {ticker: "(.+)".join(map(re.escape, name.split(field, 1))) for name, (field, ticker) in prices.items()}
-    known = {name: (field, ticker) for name, (field, ticker) in pairs.items() if field and ticker in shapes}
-
-    def split(name: str) -> tuple[str, str]:
-        for ticker, shape in shapes.items():
-            if ticker in name and (fit := re.fullmatch(shape, name)):
-                return fit[1], ticker
-        return PLAIN, name
-
-    columns = pd.MultiIndex.from_tuples([known.get(name) or split(name) for name in frame.columns])
-    # One such name among plain ones may be a company's, as `Close Brothers` is.
-    return frame.set_axis(columns, axis=1) if len(known) > 1 or PLAIN not in columns.levels[0] else frame
+def _clean(name: object) -> str:
+    return unescape(unicodedata.normalize("NFC", str(name)).strip())
 
 
-def without_counter(frame: pd.DataFrame) -> pd.DataFrame:
-    """Without nameless columns that are empty, nor the row numbers that pandas and R save by default."""
+def _kind(column: pd.Series) -> str:
+    """By a sample of distinct cells, so that one word does not outvote numbers by repeating."""
+    cells = column.array.dropna() if column.hasnans else column.array
+    sample = {str(cell).strip() for cell in cells[:5].tolist() + cells[:: len(cells) // 15 + 1].tolist()}
+    sample = {cell for cell in sample if not GAP.fullmatch(cell)}
+    for kind, fits in ("date", is_date), ("time", TIME.fullmatch):
+        if 2 * sum(map(bool, map(fits, sample))) > len(sample):
+            return kind
+    return "number" if 2 * sum(map(is_number, sample)) >= len(sample) else "word"
 
-    def counts_rows(name: str, column: pd.Series) -> bool:
-        if name == "" or name.startswith("Unnamed: "):
-            return bool(column.isna().all() or (column.is_unique and column.astype(TEXT).str.isdigit().all()))
-        steps = pd.to_numeric(column, errors="coerce").astype(float).diff()[1:]
-        return len(steps) > 1 and bool((steps == 1).all() or (steps == -1).all())
 
-    suspects = [
-        i for i, name in enumerate(frame.columns) if names.key_of(name) in names.COUNTERS and not name[:1].isdigit()
-    ]
-    return without(frame, [i for i in suspects if counts_rows(frame.columns[i], frame.iloc[:, i])])
+def _named(columns: list[_Column], keys: tuple[str, ...]) -> list[_Column]:
+    """The columns with these keys, in their order. Numbered ones come last: `year` before `data_1`."""
+    return sorted((c for c in columns if c.key in keys), key=lambda c: (names.is_numbered(c.name), keys.index(c.key)))
+
+
+def _date_column(frame: pd.DataFrame, columns: list[_Column]) -> tuple[_Column, pd.Series]:
+    """And its cells, joined to the time of day if that has a column of its own."""
+    dated, named = [c for c in columns if c.kind == "date"], _named(columns, names.DATES)
+    require(dated or named, NO_DATES)
+    date = ([c for c in named if c in dated] or dated or named)[0]
+    written = frame.iloc[:, date.position]
+    require(
+        all(frame.iloc[:, c.position].equals(written) for c in dated if c.key == date.key and c is not date),
+        "Several columns hold different dates. Give the series one column of dates, or a file each in a folder.",
+    )
+    if others := [repr(c.name) for c in dated if c.key != date.key]:
+        tell(f"Took the dates from {date.name!r}, not from {listed(others)}.")
+    for times in [frame.iloc[:, c.position] for c in columns[:12] if c.kind == "time"][:1]:
+        written = written.astype(TEXT).str.removesuffix(" 00:00:00") + " " + times.astype(TEXT).fillna("")
+    return date, written
+
+
+def _check_undated(frame: pd.DataFrame, written: pd.Series, dated: np.ndarray) -> None:
+    """Blank rows, remarks, a repeated header and a closing total may lack a date. A row of data may not."""
+    require(dated.any(), f"{NO_DATES} The first that cannot be read is {str(written.iloc[0])!r}.")
+    rows, last = np.flatnonzero(~dated)[frame[~dated].notna().any(axis=1)], np.flatnonzero(dated)[-1]
+    dates = written.iloc[rows].astype(TEXT).fillna("").str.strip()
+    for row, date, cells in zip(rows, dates, frame.iloc[rows].to_numpy(object, na_value=""), strict=True):
+        numbers = [cell for cell, name in zip(cells, frame, strict=True) if cell != name and names.is_numbered(cell)]
+        if set(numbers) - {date} and (row < last or date[:1].isdigit() or is_date(date)):
+            problem = f"{date!r} for a date" if date else "no date"
+            raise UserError(f"The row with {listed(numbers, 3)} has {problem}. Write dates as in 2024-01-31.")
+    if len(rows):
+        tell(f"Skipped {counted(len(rows), 'row')} without a date: {listed(map(repr, dates), 3)}.")
+
+
+def _is_filler(frame: pd.DataFrame, column: _Column) -> bool:
+    """Whether a column is nameless and empty, or holds the row numbers that pandas and R save by default."""
+    if column.key not in names.COUNTERS or column.name[:1].isdigit():
+        return False
+    name, cells = column.name, frame.iloc[:, column.position]
+    if name and not name.startswith("Unnamed: "):
+        return len(cells) > 2 and set(pd.to_numeric(cells, errors="coerce").astype(float).diff()[1:]) in ({1}, {-1})
+    if cells.isna().all() or ((name or column.position == 0) and cells.astype(TEXT).str.isdigit().all()):
+        return True
+    require(
+        name or column.kind != "number",
+        f"These lines have more cells than the header has names: {listed(cells.dropna().index + 1)}. "
+        "Name the column that has no name, or put quotes around numbers that hold commas.",
+    )
+    return False
+
+
+def _id_column(
+    frame: pd.DataFrame, columns: list[_Column], stamps: pd.MultiIndex, config: DataConfig
+) -> tuple[_Column | None, pd.Index | None]:
+    """In a long table, one column says which series each row belongs to. Gives it and its cells."""
+    repeats, keys = stamps.duplicated().sum(), [c.key for c in columns]
+    if (
+        config.wide
+        or frame.columns.nlevels > 1
+        or (not repeats and names.are_tickers([c.name for c in columns], config))
+    ):
+        return None, None
+    words, named = [c for c in columns if c.kind == "word"], _named(columns, names.IDS)
+    # `series_1` is itself a series, unless it is the only such column and dates repeat.
+    named = [c for c in named if c in words or (keys.count(c.key) == 1 and (repeats or not names.is_numbered(c.name)))]
+    suffixed = [c for c in columns if c.name.lower().endswith(("_id", " id"))]
+    named += [c for c in suffixed if repeats or frame.iloc[:, c.position].nunique() == 1]  # `rate_ID` may be a series.
+    for column in named + (words if repeats else []):
+        codes, cells = pd.factorize(frame.iloc[:, column.position].astype(TEXT).fillna(""))
+        if column not in words and (2 * len(cells) > len(codes) or not any(cells)):
+            continue  # row numbers, or the prices of a ticker such as ID
+        if not (column in words or repeats or config.column) and column.key in names.MAYBE_IDS:
+            if (pd.to_numeric(cells, errors="coerce") % 1 > 0).any():
+                continue  # Fractions name nothing.
+            require(
+                (np.diff(codes) >= 0).all(),  # one series after another
+                f"It is unclear whether {column.name} is a series or names them, as no date repeats. "
+                "Give --data.wide if it is one, or else name the column of values with --data.column.",
+            )
+        separates = 2 * pd.DataFrame(dict(enumerate([*stamps.codes, codes]))).duplicated().sum() < repeats
+        if separates or (column in named and (not repeats or len(cells) == 1)):
+            ids = pd.CategoricalIndex(cells.map(_clean))[codes]
+            for date, *_ in stamps[ids == ""][:1]:
+                raise UserError(f"A row of {moment(date)} has no {column.name}.")
+            return column, ids
+    return None, None

@@ -1,157 +1,154 @@
-"""From a sheet of cells, wide or long, to a column of numbers for each series."""
+"""The fourth stage: from columns, wide or long, to the numbers of each series.
 
-import dataclasses
+One asset's open, high, low, close and volume must never pass for five series.
+"""
+
+import itertools
 import re
-import unicodedata
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from data_pipeline.errors import MissingSeries, NoData, UserError, require
+from data_pipeline.errors import UserError, require
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import limits, names
-from data_pipeline.sources.columns import PLAIN, are_tickers, by_field, without_counter
-from data_pipeline.sources.numbers import as_numbers
-from data_pipeline.sources.prices import as_prices, price_columns, refuse_bars
-from data_pipeline.sources.rows import index_by_dates, row_times, take_ids
-from data_pipeline.spreadsheet import unescape
-from data_pipeline.wording import Notes, listed, moment
+from data_pipeline.sources.columns import Columns
+from data_pipeline.sources.numbers import as_numbers, has_number
+from data_pipeline.wording import listed, tell
 
+_PLAIN = ""  # the field of a column that is a series by itself
+_MOST_FIELDS = 16  # more columns than this are not the fields of one asset
 _NO_NAME = re.compile(r"0|column \d+")  # what pandas calls a nameless Series, and we a column without a header
 
 
-@dataclass(frozen=True)
-class Sheet:
-    cells: pd.DataFrame
-    name: str
-    """What to call a series that has no name but `Close`."""
-    semicolons: bool = False
-    """Whether they separate the columns, as they do where the decimal mark is a comma."""
-
-
-@dataclass(frozen=True)
-class Found:
-    table: pd.DataFrame
-    """A column for each series that was asked for, and a row for each date, in order."""
-    held: list[str]
-    """The names of all series, asked for or not."""
+class Found(NamedTuple):
+    tables: list[pd.DataFrame]
+    """For each file, a column for each series that was asked for, indexed by `timestamps.stamps`."""
+    names: list[str]
+    """All series, asked for or not."""
     unnamed: bool = False
-    """Whether there is one series, whose name is only the file's or a default."""
-    date_order: str | None = None
-    """The order of day and month, if the dates show one."""
-    stamps: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
-    """Those of `Dates`, by the table's rows, until it is put on one clock."""
+    """Whether there is one series, whose name is only the file's or a default. It is always read."""
+    date_order: str = "auto"
 
-    def keep(self, tickers: tuple[str, ...]) -> pd.DataFrame:
-        """The named series, in that order and whatever the letter case; all, if none is named."""
-        found = names.look_up(tickers, self.table)
-        if missing := [ticker for ticker in tickers if ticker not in found]:
-            message = f"--data.tickers names {listed(missing)}, but the data hold {listed(self.held)}."
-            raise MissingSeries(message, missing, self.held, self.unnamed)
-        return self.table[list(dict.fromkeys(found.values()))] if tickers else self.table
+    def named(self, name: str) -> "Found":
+        """Its one series, under another name."""
+        return self._replace(tables=[table.rename(columns=lambda _: name) for table in self.tables], names=[name])
 
 
-def series_of(sheet: Sheet, config: DataConfig, notes: Notes) -> Found:
-    """Only the numbers of `config.tickers` are parsed. Which rows make a panel is not decided here."""
-    frame = sheet.cells
-    # Dates and names may be in the index; plain row numbers are neither.
-    if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
-        frame = frame.reset_index(allow_duplicates=True)
-    frame = frame.rename(columns=_clean)
-    if not len(frame):
-        raise NoData("There are no rows of data.")
-    frame, dates = index_by_dates(frame, config, notes)
-    frame, ids = (frame, None) if are_tickers(frame, config) and frame.index.is_unique else take_ids(frame, config)
-    frame = frame.set_axis(row_times(dates.stamps, ids))
-    found = _wide(frame, sheet, config, notes) if ids is None else _long(frame, ids, sheet, config, notes)
-    require(found.held, "Found no column of numbers beside the dates.")
-    stamps = dates.stamps.set_axis(frame.index)
-    if ids is not None and config.tickers:  # The zones of other series have no say.
-        stamps = stamps[ids.isin([name for name in ids.unique() if _clean(name) in found.table])]
-    return dataclasses.replace(found, date_order=dates.order, stamps=stamps)
+def series_of(columns: Columns, name: str, config: DataConfig, semicolons: bool = False) -> Found:
+    """Only the numbers of `config.tickers` are parsed. A lone price is called `name`."""
+    frame, ids, order = columns
+    require(frame.shape[1], "Found no column of numbers beside the dates and the series' names.")
+    plain = ids is None and frame.columns.nlevels == 1 and (config.wide or names.are_tickers(frame, config))
+    if ids is None and not plain:
+        frame, ids = _stacked(frame)
+    fields, unnamed = [] if plain else _price_fields(frame, config, long=ids is not None), False
+    if fields and ids is None:  # one asset
+        unnamed = names.is_field(fields[0])
+        frame = _first_with_values(frame[fields], pd.Index([name]).repeat(len(frame)))
+        frame = frame.to_frame(name if names.key_of(fields[0]) in names.PRICES else fields[0])
+    held = list((frame.columns if ids is None else ids).unique())
+    unnamed |= ids is None and len(held) == 1 and bool(_NO_NAME.fullmatch(held[0]))
+    wanted = list(names.look_up(config.tickers, held).values()) if config.tickers and not unnamed else held
+    limits.check_table(len(frame.index.unique()), len(wanted))
+    if ids is None:
+        table = as_numbers(frame.loc[:, frame.columns.isin(wanted)], config.decimal, semicolons)
+        if not plain:
+            _refuse_bars(table)
+    else:
+        frame, ids = frame.loc[ids.isin(wanted), fields], ids[ids.isin(wanted)]
+        table = _unstacked(as_numbers(_first_with_values(frame, ids).to_frame(), config.decimal, semicolons), ids)
+    if fields and names.key_of(fields[0]) == "prc" and (table <= 0).any(axis=None):
+        tell("As in CRSP, a negative PRC is read as a mean of bid and ask, without its sign; zero as a gap.")
+        table = table.abs().mask(table == 0)
+    return Found([table], held, unnamed, order)
 
 
-def _clean(name: object) -> str:
-    return unescape(unicodedata.normalize("NFC", str(name)).strip())
+def _stacked(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Index | None]:
+    """Columns such as `(Close, AAPL)` or `AAPL.Close` as a long table. Any other frame stays as it is."""
+    if frame.columns.nlevels == 2:
+        levels = sorted(map(frame.columns.get_level_values, (0, 1)), key=lambda level: -sum(map(names.is_field, level)))
+    elif not (levels := names.fields_and_tickers(list(frame))):
+        return frame, None
+    pairs = pd.DataFrame({"field": levels[0], "ticker": levels[1]})
+    groups = pairs.groupby(["ticker", pairs.groupby(["ticker", "field"]).cumcount()], sort=False)
+    columns = [cells.array for _, cells in frame.items()]
+    parts = [pd.DataFrame({levels[0][i]: columns[i] for i in own.index}, copy=False) for _, own in groups]
+    ids = pd.CategoricalIndex([ticker for (ticker, _), _ in groups]).repeat(len(frame))
+    return pd.concat(parts, ignore_index=True).set_axis(frame.index[np.tile(range(len(frame)), len(parts))]), ids
 
 
-def merge_repeats(table: pd.DataFrame) -> pd.DataFrame:
-    """One row for each date, in order, and one column for each name. Repeats must agree."""
-    if table.columns.has_duplicates:
-        stacked = {name: pd.concat([column for _, column in table[[name]].items()]) for name in table.columns.unique()}
-        return pd.concat([merge_repeats(column.to_frame(name)) for name, column in stacked.items()], axis=1)
-    if not table.index.has_duplicates:
-        return table.sort_index()
-    low, high = table.groupby(level=0).min(), table.groupby(level=0).max()
-    if (clashes := np.argwhere((low < high).to_numpy())).size:
-        row, column = clashes[0]
-        raise UserError(
-            f"{table.columns[column]} has two different values on {moment(low.index[row])}: {low.iat[row, column]} "
-            f"and {high.iat[row, column]}. Remove one, or tell the series apart in a column named ticker."
-        )
-    return low
+def _unstacked(values: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
+    """A column for each id. A date that repeats within a series gets a row each time."""
+    long = values.set_index(ids, append=True)
+    copies = long.groupby(level=[0, 1, 2, 3]).cumcount() if long.index.has_duplicates else np.zeros(len(long), int)
+    return long.set_index(copies, append=True).iloc[:, 0].unstack(3).droplevel(3).rename(columns=str)
 
 
-def _long(frame: pd.DataFrame, ids: pd.Index, sheet: Sheet, config: DataConfig, notes: Notes) -> Found:
-    frame = without_counter(frame)
-    codes, spellings = pd.factorize(ids)
-    merged, normal = pd.factorize(spellings.map(_clean))
-    codes, held = merged[codes], list(normal)
-    wanted = _wanted(held, config)
-    limits.check_table(frame.index.nunique(), len(wanted))
-
-    def read(field: str, series: list[str]) -> pd.DataFrame:
-        if not (rows := pd.Index(held).isin(series)[codes]).any():
-            return frame.iloc[:0, :0]
-        values = as_prices(as_numbers(frame.loc[rows, [field]], config.decimal, sheet.semicolons), field, notes)
-        require(values.shape[1], f"The column {field!r} does not hold numbers.")
-        parts = [merge_repeats(part.set_axis([held[code]], axis=1)) for code, part in values.groupby(codes[rows])]
-        return pd.concat(parts, axis=1, sort=True)
-
-    return Found(_first_with_values(read, price_columns(frame, config, notes, long=True), wanted, notes), held)
-
-
-def _wide(frame: pd.DataFrame, sheet: Sheet, config: DataConfig, notes: Notes) -> Found:
-    """A column for each series; or several fields for one series, or for each of many."""
-    chosen = are_tickers(frame, config)
-    cells = {PLAIN: frame} if chosen else by_field(frame, sheet.name, config, notes)
-    held = list(dict.fromkeys(name for part in cells.values() for name in part))
-    wanted = _wanted(held, config)
-
-    def read(field: str, series: list[str]) -> pd.DataFrame:
-        values = as_numbers(cells[field].loc[:, cells[field].columns.isin(series)], config.decimal, sheet.semicolons)
-        if "" in values.columns:
-            raise UserError("A column of numbers has no name. Name it, or put quotes around numbers that hold commas.")
-        return merge_repeats(as_prices(values, field, notes))
-
-    table = _first_with_values(read, list(cells), wanted, notes)
-    if words := [name for name in wanted if name not in table]:
-        notes.append(f"Left out columns that do not hold numbers: {listed(map(repr, words))}.")
-    if not (chosen or config.wide):
-        refuse_bars(table, by_values=PLAIN in cells)
-    held = [name for name in held if name not in words]
-    # A name is the user's own if it stands in the header, and is not that of the field that was read.
-    lone_field = frame.columns.nlevels == 1 and any(field in frame and names.is_field(field) for field in cells)
-    return Found(table, held, len(held) == 1 and bool(lone_field or _NO_NAME.fullmatch(held[0])))
+def _price_fields(frame: pd.DataFrame, config: DataConfig, long: bool) -> list[str]:
+    """The column to read, then those that stand in for it. Empty if the columns are series themselves."""
+    columns, spares = [name for name in frame if name != _PLAIN], [_PLAIN] * (_PLAIN in frame)
+    if config.column is not None:
+        found, choices = names.matching(config.column, columns), listed(columns, 20)
+        require(len(found) == 1, f"Found no single column {config.column!r} among {choices}. Set --data.column.")
+        return found + spares
+    keys, fields = set(map(names.key_of, columns)), sum(map(names.is_field, columns))
+    if not long and len(keys) == 1 < len(set(map(names.loosely, columns))):  # as value_1 and value_2
+        return []
+    # A few of many columns may be tickers that read like fields: LOW, OPEN, NAV.
+    mostly_fields = long or 2 * fields > len(columns) or (fields > 3 and len(columns) <= _MOST_FIELDS)
+    ranks = [names.TARGETS * long, names.ADJUSTED, names.CLOSES, names.MAYBE_PRICES * mostly_fields]
+    ranked = [
+        [name for name in columns if names.key_of(name) in rank and frame[name].notna().to_numpy().any()]
+        for rank in ranks
+    ]
+    found = next(filter(None, ranked), columns * long)
+    others = [name for name in columns if name not in found]
+    if len(found) > 1 or (found and others and fields == 1 and not long):
+        raise _unclear(found + others)
+    if found and others:
+        tell(f"Read the column {found[0]!r}, and left out {listed(others)}. --data.column picks another.")
+    # An index has no dividends, so vendors leave its adjusted close empty.
+    return found and found + ranked[2] * (found is ranked[1] and len(ranked[2]) == 1) + spares
 
 
-def _wanted(held: list[str], config: DataConfig) -> list[str]:
-    return list(dict.fromkeys(names.look_up(config.tickers, held).values())) if config.tickers else held
-
-
-def _first_with_values(
-    read: Callable[[str, list[str]], pd.DataFrame], fields: Iterable[str], series: list[str], notes: Notes
-) -> pd.DataFrame:
+def _first_with_values(fields: pd.DataFrame, ids: pd.Index) -> pd.Series:
     """Each series from the first field in which it has a value. Fields are never mixed within a series."""
-    first, *spares = fields
-    table = read(first, series)
-    for field in spares:
-        filled = set(table.columns[table.count() > 0])
-        spare = read(field, [name for name in series if name not in filled]).dropna(axis=1, how="all")
-        if spare.shape[1]:
-            notes.append(f"Read the column {field!r} for {listed(spare)}, as {first!r} has no value there.")
-            table = pd.concat([table.drop(columns=list(spare), errors="ignore"), spare], axis=1, sort=True)
-            table = table[[name for name in series if name in table]]
-    return table
+    cells = fields.iloc[:, 0]
+    for field, spare in fields.iloc[:, 1:].items():
+        if (rows := ~ids.isin(ids[has_number(cells)])).any() and len(series := ids[rows & has_number(spare)].unique()):
+            cells = cells.astype(object).mask(rows, spare.to_numpy(object)).infer_objects()
+            if field != _PLAIN:
+                tell(f"Read the column {field!r} for {listed(series)}, as {cells.name!r} has no value there.")
+    return cells
+
+
+def _refuse_bars(table: pd.DataFrame) -> None:
+    """Stop at volumes, and at columns that are one asset's fields under names that we do not know."""
+    keys = set(map(names.key_of, table))
+    volumes = "volumen" in keys or any(names.split_field(name)[0].lower() == "volume" for name in table)
+    bars = 2 < table.shape[1] <= _MOST_FIELDS and ({"open", "high", "low"} <= keys or _has_range(table))
+    if table.shape[1] > 1 and (bars or volumes):
+        raise _unclear(list(table))
+
+
+def _has_range(table: pd.DataFrame) -> bool:
+    """Whether a column jumps about between two others, as a close does between the low and the high.
+
+    Separate assets can keep their order too, but then one's place between the others changes slowly.
+    """
+    values = table.dropna(axis=1, how="all").dropna().sort_index().to_numpy()[:250].T
+    for low, close, high in itertools.permutations(values[(values > 0).all(axis=1) & (values.shape[1] >= 15)], 3):
+        if np.mean((low <= close) & (close <= high)) > 0.97 and np.median(high / low) < 1.5 and (high > low).sum() > 10:
+            place = (close - low)[high > low] / (high - low)[high > low]
+            if np.abs(np.diff(place)).mean() > 0.22:
+                return True
+    return False
+
+
+def _unclear(columns: list[str]) -> UserError:
+    return UserError(
+        f"It is unclear which column is the price: {listed(columns, 20)}. Name it with --data.column, "
+        "choose series with --data.tickers, or give --data.wide if each column is a series."
+    )

@@ -3,10 +3,10 @@
 import datetime
 import hashlib
 import logging
+import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from logging.handlers import BufferingHandler
 
 import pandas as pd
 
@@ -22,21 +22,24 @@ PAPER_START, PAPER_END = datetime.date(2010, 6, 29), datetime.date(2019, 12, 31)
 EARLIEST = datetime.date(1970, 1, 2)  # without a start, yfinance gives one month
 PAUSES = (0, 2, 6)  # seconds before each attempt
 _BATCH = 32  # tickers in a request: with Yahoo out of reach, only the first batch waits for its timeouts
-_CHART = "https://query2.finance.yahoo.com/v8/finance/chart/"
 _DAY = datetime.timedelta(days=1)
 
 log = logging.getLogger(__name__)
 
 
+def spelled(tickers: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(" ".join(tickers).replace(",", " ").upper().split()))
+
+
 def download(config: DataConfig) -> pd.DataFrame:
     """A column for each ticker, in the order asked for."""
-    names = " ".join(config.tickers).replace(",", " ").upper().split()
-    tickers = list(dict.fromkeys(names or PAPER_TICKERS))
-    limits.check_series(len(tickers))
+    names = spelled(config.tickers)
+    tickers = list(names or PAPER_TICKERS)
+    limits.check_table(series=len(tickers))
     field = {"close": "Close", "adjclose": "Adj Close"}.get(key_of(config.column or "Close"))
     require(field, f"From Yahoo, --data.column is Close or 'Adj Close', not {config.column}.")
     start = config.start or (EARLIEST if names else PAPER_START)
-    finished = last_finished_day(datetime.datetime.now(datetime.UTC))
+    finished = datetime.datetime.now(datetime.UTC).date() - _DAY  # The Americas close before midnight in UTC.
     end = min(config.end or (finished if names else PAPER_END), finished)
     require(start <= end, f"The dates from Yahoo would run from {start} to {end}. Set --data.start and --data.end.")
 
@@ -56,70 +59,50 @@ def download(config: DataConfig) -> pd.DataFrame:
     return table
 
 
-def last_finished_day(now: datetime.datetime) -> datetime.date:
-    """The last date on which no market is still trading. The Americas close before midnight in UTC."""
-    return now.astimezone(datetime.UTC).date() - _DAY
-
-
-def _fetch(tickers: Sequence[str], field: str, start: datetime.date, end: datetime.date) -> pd.DataFrame:
+def _fetch(tickers: list[str], field: str, start: datetime.date, end: datetime.date) -> pd.DataFrame:
     """A rate limit or an unknown ticker comes back as an empty column, so ask again for whatever is empty."""
     import yfinance
-    from yfinance.data import YfData
 
-    found: dict[str, pd.Series] = {}
-    missing = list(tickers)
-    for pause in PAUSES:
-        time.sleep(pause)
-        YfData.cache_get.cache_clear()  # yfinance remembers even a server's error, and would not ask again.
-        with _complaints() as complaints:
-            try:
-                # yfinance's end is exclusive, and by default it adjusts Close for dividends.
-                frame = yfinance.download(missing, str(start), str(end + _DAY), auto_adjust=False, progress=False)
-                closes = frame[field].loc[: str(end)].dropna(axis=1, how="all")
-                found |= {ticker: closes[ticker].dropna() for ticker in closes}
-            except Exception as error:  # yfinance passes on whatever its HTTP client raises
-                complaints.append(f"{type(error).__name__}: {error}")
-        if not (missing := [ticker for ticker in tickers if ticker not in found]):
-            return pd.concat({ticker: found[ticker] for ticker in tickers}, axis=1, sort=True)
-    with _complaints():
-        refusals = _refusals(missing, start, end)
-    unknown = [ticker for ticker in refusals if refusals[ticker] == "Not Found"]
-    require(not unknown, f"Yahoo knows no ticker {listed(unknown, 9)}. Check the spelling, as in BRK-B or SAP.DE.")
-    require(not refusals, f"Yahoo has no prices for {listed(refusals, 9)} from {start} to {end}. Give other dates.")
-    cause = f" yfinance said: {complaints[-1].strip()[:300]}" if complaints else ""
+    found, missing, span = {}, tickers, {"start": str(start), "end": str(end + _DAY)}  # yfinance's end is exclusive.
+    with _raising():
+        for pause in PAUSES:
+            time.sleep(pause)
+            with suppress(Exception):  # yfinance passes on whatever its HTTP client raises.
+                frame = yfinance.download(missing, **span, auto_adjust=False, progress=False, timeout=_timeout())
+                found |= dict(frame[field].loc[: str(end)].dropna(axis=1, how="all").items())
+            if not (missing := [ticker for ticker in tickers if ticker not in found]):
+                return pd.DataFrame(found)[tickers].dropna(how="all")
+        try:  # `download` hides the cause. Given dates, `history` takes a server's error for an unknown ticker.
+            for request in {"period": "5d"}, span:
+                yfinance.Ticker(missing[0]).history(**request, timeout=_timeout())
+            cause = "no price data found"
+        except Exception as error:
+            cause = str(error)
+    require(
+        "No data found, symbol" not in cause, f"Yahoo knows no ticker {missing[0]}. Check its spelling, as in BRK-B."
+    )
+    if "Data doesn't exist" in cause or "no price data found" in cause:
+        raise UserError(f"Yahoo has no prices for {missing[0]} from {start} to {end}. Give other dates.")
     raise UserError(
         f"Yahoo gave no prices for {listed(missing, 9)} in {len(PAUSES)} attempts: it is out of reach, failing or "
-        "limiting requests. Try later, or give --data a file or `sample`." + cause
+        f"limiting requests. Try later, or give --data a file or `sample`. yfinance said: {cause[:300]}"
     )
 
 
-def _refusals(tickers: Sequence[str], start: datetime.date, end: datetime.date) -> dict[str, str | None]:
-    """The tickers of which Yahoo itself says it has nothing, with its code. yfinance calls any fault a delisting."""
-    from yfinance.data import YfData
-
-    first, last = (int(pd.Timestamp(day).timestamp()) for day in (start, end + _DAY))
-    refusals = {}
-    with suppress(Exception):  # Without an answer for one, there will be none for the rest.
-        for ticker in tickers:
-            answer = YfData().get(_CHART + ticker, {"period1": first, "period2": last, "interval": "1d"}, timeout=10)
-            chart = answer.json()["chart"]
-            code = chart["error"] and chart["error"]["code"]
-            if code in ("Not Found", "Bad Request") or not (code or chart["result"][0].get("timestamp")):
-                refusals[ticker] = code
-    return refusals
+def _timeout() -> float:
+    """yfinance remembers even a server's error, and does not repeat a request with the same arguments."""
+    return 10 + random.SystemRandom().random()
 
 
 @contextmanager
-def _complaints() -> Iterator[list[str]]:
-    """yfinance logs its failures instead of raising them. Keep them for our own message, and off the screen."""
-    logger, handler = logging.getLogger("yfinance"), BufferingHandler(capacity=10_000)
-    complaints: list[str] = []
-    handler.setLevel(logging.ERROR)
-    logger.addHandler(handler)
-    propagate, logger.propagate = logger.propagate, False
+def _raising() -> Iterator[None]:
+    """By default yfinance logs its failures instead of raising them."""
+    from yfinance import config
+
+    logger = logging.getLogger("yfinance")
+    before = config.debug.hide_exceptions, logger.disabled
+    config.debug.hide_exceptions, logger.disabled = False, True
     try:
-        yield complaints
+        yield
     finally:
-        logger.removeHandler(handler)
-        logger.propagate = propagate
-        complaints[:0] = [record.getMessage() for record in handler.buffer]
+        config.debug.hide_exceptions, logger.disabled = before

@@ -14,7 +14,7 @@ from srvp_jax.commands.flags import parse
 log = logging.getLogger(__name__)
 
 
-def show(source: tyro.conf.Positional[str], data: DataConfig = DataConfig()) -> None:  # noqa: B008 (frozen)
+def show(source: tyro.conf.Positional[str], data: DataConfig = DataConfig()) -> None:
     """Print the panel as a clean wide CSV. What was chosen or dropped goes to standard error.
 
     Args:

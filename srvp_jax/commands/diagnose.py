@@ -22,7 +22,7 @@ def run(
     season: int | None = None,
     decomposition: Literal["auto", "additive", "multiplicative"] = "auto",
     pictures: int = 9,
-    data: DataConfig = DataConfig(),  # noqa: B008 (frozen)
+    data: DataConfig = DataConfig(),
 ) -> None:
     """Test each series for stationarity, autocorrelation and seasons, and say what the results mean.
 

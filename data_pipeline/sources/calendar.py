@@ -1,18 +1,22 @@
-"""The calendar rule: which rows of series with different starts, ends and holidays make a panel.
+"""The last stage: which rows of series with different starts, ends and holidays make a panel.
 
 Whether a row is kept depends only on that row and the ones before it, so a longer file extends a panel and never
 rewrites it.
 """
 
+import functools
 import logging
 
 import numpy as np
 import pandas as pd
 
-from data_pipeline.errors import require
+from data_pipeline.errors import UserError, require
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.sources import limits
-from data_pipeline.wording import counted, listed, moment
+from data_pipeline.sources.names import look_up
+from data_pipeline.sources.series import Found
+from data_pipeline.sources.zones import on_one_clock
+from data_pipeline.wording import counted, listed, moment, tell
 
 GRACE = 10  # rows: a series that is absent for fewer is on holiday, not late or ended
 SPLIT_FACTOR = 1.8  # a two-for-one split, less a day's move
@@ -20,19 +24,41 @@ SPLIT_FACTOR = 1.8  # a two-for-one split, less a day's move
 log = logging.getLogger(__name__)
 
 
-def align(table: pd.DataFrame, config: DataConfig, task: TaskConfig | None) -> pd.DataFrame:
-    """`table` has ascending dates. Gives it with a full first row, and says what that cost."""
-    table = _in_span(table, config)
+def on_one_calendar(found: Found, config: DataConfig, task: TaskConfig | None) -> pd.DataFrame:
+    """The series of `config.tickers`, or all, with ascending dates and a full first row. Says what that cost."""
+    names = look_up(config.tickers or found.names, found.names)
+    missing = [ticker for ticker in config.tickers if ticker not in names]
+    require(not missing, f"--data.tickers names {listed(missing)}, but the data hold {listed(found.names)}.")
+    series = list(dict.fromkeys(names.values()))
+    tables = [table.loc[:, table.columns.isin(series)].sort_index() for table in found.tables]
+    table = _in_span(_joined(on_one_clock([table for table in tables if table.shape[1]]))[series], config)
     if config.late == "drop":
         table = _without(table, table.iloc[:GRACE].isna().all(), "start late")
-    limits.check_table(*table.shape)
     if table.isna().any(axis=None):
         table = _from_common_start(_without_idle_weekends(table.dropna(how="all")))
-        _tell_gaps(table)
-    _tell_holes(table.index)
+    _tell_gaps(table)
     _tell_splits(table, task)
-    dates = pd.DatetimeIndex(table.index.to_numpy("datetime64[us]"), name="date")
-    return pd.DataFrame(table.to_numpy(float), dates, [str(name) for name in table])
+    return pd.DataFrame(table.to_numpy(float), pd.DatetimeIndex(table.index.to_numpy(), name="date"), list(table))
+
+
+def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    dates = functools.reduce(pd.Index.union, (table.index.unique() for table in tables)).sort_values()
+    limits.check_table(len(dates), len({name for table in tables for name in table}))
+    return _merged(pd.concat([_merged(table).reindex(dates) for table in tables], axis=1).T).T
+
+
+def _merged(table: pd.DataFrame) -> pd.DataFrame:
+    """One row for each date or, if the table is transposed, for each series. Repeats must agree."""
+    if table.index.is_unique:
+        return table
+    low, high = table.groupby(level=0).min(), table.groupby(level=0).max()
+    for row, column in np.argwhere((low < high).to_numpy())[:1]:
+        date, name = sorted([low.index[row], low.columns[column]], key=lambda label: isinstance(label, str))
+        raise UserError(
+            f"{name} has two different values on {moment(date)}: {low.iat[row, column]} and {high.iat[row, column]}. "
+            "Remove one, or tell the series apart in a column named ticker."
+        )
+    return low
 
 
 def _in_span(table: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
@@ -47,7 +73,7 @@ def _in_span(table: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
         f"{moment(rows.index[-1])}.",
     )
     if len(rows) < len(table):
-        log.info(f"Left out {counted(len(table) - len(rows), 'date')} without any value.")
+        tell(f"Left out {counted(len(table) - len(rows), 'date')} without any value.")
     return _without(span, span.isna().all(), "have no values")
 
 
@@ -67,7 +93,7 @@ def _without_idle_weekends(table: pd.DataFrame) -> pd.DataFrame:
     running = seen.rolling("7D").max().to_numpy(bool)[weekend]
     rests = 2 * seen.to_numpy()[weekend].cumsum(axis=0) < running.cumsum(axis=0)
     if rests.any():
-        log.info(
+        tell(
             f"Left out {counted(rests.any(axis=1).sum(), 'weekend row')}, because these series rest at weekends: "
             f"{listed(table.columns[rests.any(axis=0)])}."
         )
@@ -88,7 +114,7 @@ def _from_common_start(table: pd.DataFrame) -> pd.DataFrame:
     start += seen[start : start + GRACE].all(axis=1).argmax()
     first_row, rows = table.iloc[: start + 1].ffill().iloc[-1], table.iloc[start:].copy()
     if not seen[start].all():
-        log.info(f"The first row takes the last earlier value of {listed(table.columns[~seen[start]])}.")
+        tell(f"The first row takes the last earlier value of {listed(table.columns[~seen[start]])}.")
         rows.iloc[0] = first_row
     if start:
         late = [f"{table.columns[i]} ({moment(table.index[firsts[i]])})" for i in np.argsort(-firsts) if firsts[i]]
@@ -104,13 +130,11 @@ def _tell_gaps(table: pd.DataFrame) -> None:
     gaps = table.isna().sum().sort_values(ascending=False, kind="stable")
     if gaps.any():
         counts = listed(f"{name} ({count:,})" for name, count in gaps[gaps > 0].items())
-        log.info(f"Gaps, in which methods see the last value and nothing is scored: {counts}.")
+        tell(f"Gaps, in which methods see the last value and nothing is scored: {counts}.")
     if ended := list(table.columns[table.iloc[-GRACE:].isna().all()]):
         ends = listed(f"{name} ({moment(table[name].last_valid_index())})" for name in ended)
         log.warning(f"These series end early: {ends}. Leave them out with --data.tickers, or stop with --data.end.")
-
-
-def _tell_holes(dates: pd.DatetimeIndex) -> None:
+    dates = table.index
     steps = dates[1:] - dates[:-1]
     if len(steps) and (holes := np.flatnonzero(steps > max(5 * steps.median(), pd.Timedelta(days=14)))).size:
         spans = listed((f"{moment(dates[i])} to {moment(dates[i + 1])}" for i in holes), 3)
