@@ -1,16 +1,12 @@
 """What the spacing of a panel's dates implies: the next dates, the skipped ones, and the length of a season."""
 
-import logging
-
 import holidays
 import numpy as np
 import pandas as pd
 
 from data_pipeline.errors import require
 from data_pipeline.settings import TaskConfig
-from data_pipeline.wording import counted, moment
-
-log = logging.getLogger(__name__)
+from data_pipeline.wording import counted, moment, tell
 
 DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
 _RECENT = 2000  # rows: a calendar may have changed long ago
@@ -48,25 +44,25 @@ def season_of(dates: pd.DatetimeIndex, task: TaskConfig) -> int:
     if spacing < DAY:
         return len(_times_of_day(_in_zone(dates, _session_zone(dates)), spacing))
     if spacing == DAY:
-        return len(_weekdays(dates[-_RECENT:]))
+        return len(_usual(dates[-_RECENT:].day_of_week))
     return 52 if spacing == 7 * DAY else 1
 
 
-def without_skips(table: pd.DataFrame, task: TaskConfig) -> pd.DataFrame:
+def without_skips(table: pd.DataFrame) -> pd.DataFrame:
     """Levels get an empty row for each hour or day that they skip, which would otherwise shift their seasons."""
     dates = table.index
-    if task.prices or len(dates) < 2 or (spacing := _spacing(dates)) > DAY:
+    if len(dates) < 2 or (spacing := _spacing(dates)) > DAY:
         return table
     local = _in_zone(dates, zone := _session_zone(dates))
     days, times = pd.date_range(local[0].normalize(), local[-1]), _times_of_day(local, spacing)
-    days = days[days.day_of_week.isin(_weekdays(local[-_RECENT:]))]
+    days = days[days.day_of_week.isin(_usual(local[-_RECENT:].day_of_week))]
     if (len(days) - 2) * len(times) > 1.5 * len(dates):  # These rows keep no calendar.
         return table
     usual = _in_utc(_each_time(days, times), zone).as_unit(dates.unit)
     skipped = usual[(usual > dates[0]) & (usual < dates[-1])].difference(dates)
     if skipped.empty:
         return table
-    log.info(f"Added {counted(len(skipped), 'empty row')} for skipped dates, from {moment(skipped[0])} on.")
+    tell(f"Added {counted(len(skipped), 'empty row')} for skipped dates, from {moment(skipped[0])} on.")
     return table.reindex(dates.union(skipped).rename(dates.name))
 
 
@@ -110,9 +106,7 @@ def _commonest(values: pd.Index) -> int:
 
 def _months_ahead(dates: pd.DatetimeIndex, months: int, n: int) -> pd.DatetimeIndex:
     """Keeps the day of the month, or its end, or its first or last weekday."""
-    day = _commonest(dates.day)
-    if dates.is_month_end.all():
-        day = 31
+    day = 31 if dates.is_month_end.all() else _commonest(dates.day)
     starts = [dates[-1].replace(day=1) + pd.DateOffset(months=months * step) for step in range(1, n + 1)]
     if dates.day.nunique() > 1 and dates.day_of_week.max() < 5 and not 4 < day < 26:
         roll = pd.offsets.BMonthBegin(0) if day < 15 else pd.offsets.BMonthEnd(0)
@@ -126,10 +120,6 @@ def _usual(values: pd.Index) -> pd.Index:
     return counts.index[counts >= counts.max() / 3].sort_values()
 
 
-def _weekdays(days: pd.DatetimeIndex) -> pd.Index:
-    return _usual(days.day_of_week)
-
-
 def _times_of_day(dates: pd.DatetimeIndex, spacing: pd.Timedelta) -> pd.TimedeltaIndex:
     recent = dates[dates > dates[-1] - max(30 * DAY, spacing)]
     return _usual(recent - recent.normalize())
@@ -138,7 +128,7 @@ def _times_of_day(dates: pd.DatetimeIndex, spacing: pd.Timedelta) -> pd.Timedelt
 def _open_days(days: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
     """At least `n` days with rows, from the last of `days` on."""
     ahead = pd.date_range(days[-1], periods=8 * n + 14)
-    ahead = ahead[ahead.day_of_week.isin(_weekdays(days))]
+    ahead = ahead[ahead.day_of_week.isin(_usual(days.day_of_week))]
     closed = pd.DatetimeIndex(list(holidays.financial_holidays("NYSE", years=range(days[0].year, ahead[-1].year + 1))))
     past = closed[(days[0] <= closed) & (closed <= days[-1])]
     # Other exchanges share up to four of the ten, so nearly all must have been kept.

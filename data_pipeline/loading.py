@@ -1,7 +1,7 @@
 """From a source to a `Panel`: by the user's settings, or the way that a fitted method read its own data."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -13,9 +13,10 @@ from data_pipeline.sources import as_table, find_series, load_table
 from data_pipeline.sources.calendar import on_one_calendar
 from data_pipeline.sources.names import is_field, look_up
 from data_pipeline.sources.series import Found
+from data_pipeline.targets import TARGETS
 from data_pipeline.wording import listed, moment, tell
 
-Data = DataConfig | pd.DataFrame
+Data: TypeAlias = DataConfig | pd.DataFrame
 
 
 def load_panel(data: Data, task: TaskConfig, config: DataConfig = DataConfig(), end: object = None) -> Panel:
@@ -65,7 +66,7 @@ def _find(config: DataConfig, frame: pd.DataFrame | None, spares: dict[str, Any]
 
 
 def _panel(table: pd.DataFrame, task: TaskConfig, end: object) -> Panel:
-    table = without_skips(table, task)
+    table = table if TARGETS[task.target].traded else without_skips(table)
     try:
         rows = table.loc[: str(end)] if end else table  # As text, a day stands for all of its rows.
     except (KeyError, TypeError, ValueError) as error:

@@ -21,6 +21,8 @@ class Level:
 
     name: ClassVar[str] = "level"
     words: ClassVar[str] = "series that are not prices"
+    traded: ClassVar[bool] = False
+    """Whether rows come from a market: its closed days are then no gaps, and a jump may be a split."""
     stationary: ClassVar[bool] = False
     """Whether the values keep to one mean, with no trend to model."""
     task: TaskConfig
@@ -65,6 +67,7 @@ class Change:
 
     name: ClassVar[str] = "change"
     words: ClassVar[str] = "prices"
+    traded: ClassVar[bool] = True
     stationary: ClassVar[bool] = True
     task: TaskConfig
 

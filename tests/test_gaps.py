@@ -7,6 +7,7 @@ from made_up import prices_from, random_prices
 
 from data_pipeline import adjustments
 from data_pipeline.dates import without_skips
+from data_pipeline.loading import load_panel
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from data_pipeline.transforms import Daily, Paper, Seasonal
@@ -50,18 +51,18 @@ def test_skipped_dates_do_not_shift_a_season(frequency, season):
     dates = pd.date_range("2015-01-05", periods=1200, freq=frequency, name="date")
     whole = pd.DataFrame({"A": 50.0 * (np.arange(1200) % season == 4) + rng.normal(size=1200)}, dates)
     table = whole.drop(rng.choice(dates[season:-1], 50, replace=False))
-    mended = without_skips(table, LEVELS)
+    mended = without_skips(table)
     assert list(mended.index) == list(dates) and mended.A.count() == len(table)
     assert Seasonal.fit(Panel(mended, LEVELS)).unit[0] < 2.5
     scores = evaluate(data=table, task=LEVELS, baselines="seasonal_naive").scores()
     assert scores.mae.item() == pytest.approx(2 / np.sqrt(np.pi), rel=0.15)
-    assert without_skips(table, TaskConfig()) is table
+    assert len(load_panel(table.abs() + 1, TaskConfig())) == len(table)
 
 
 def test_rows_at_irregular_times_are_left_alone():
     times = pd.Timestamp("2015") + pd.to_timedelta(np.random.default_rng(0).integers(60, 7200, 500).cumsum(), "s")
     table = pd.DataFrame({"A": 1.0}, times)
-    assert without_skips(table, LEVELS) is table
+    assert without_skips(table) is table
 
 
 def test_a_planted_asymmetry_and_drift_are_found():

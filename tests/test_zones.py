@@ -132,7 +132,7 @@ def test_a_markets_hours_in_utc_follow_its_daylight_saving(zone):
         assert list(future_dates(bars[:cut], 20)) == list(bars[cut : cut + 20])
         assert season_of(bars[:cut], levels) == 7
     table = counting(bars).to_frame("A")
-    assert list(without_skips(table.drop(bars[[30, 500]]), levels).index) == list(bars)
+    assert list(without_skips(table.drop(bars[[30, 500]])).index) == list(bars)
 
 
 def test_files_of_users(shared):

@@ -7,6 +7,7 @@ import logging
 from dataclasses import replace
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -89,7 +90,7 @@ def _in_folder(folder: Path, config: DataConfig) -> Found:
             log.warning(f"Left out {error}")
         except WrongSetting:
             undecided.append(path)
-    orders = {found.date_order for found in files.values()} - {"auto"}
+    orders: set[Any] = {found.date_order for found in files.values()} - {"auto"}
     for path in undecided:  # Unless the others' order settles it, this raises its error again.
         files[path] = read(path, replace(config, date_order=min(orders)) if len(orders) == 1 else config)
         tell(f"Read the dates of {path.name} in the order of the other files, {min(orders)}.")

@@ -16,6 +16,7 @@ from data_pipeline.sources import limits
 from data_pipeline.sources.names import look_up
 from data_pipeline.sources.series import Found
 from data_pipeline.sources.zones import on_one_clock
+from data_pipeline.targets import TARGETS
 from data_pipeline.wording import counted, listed, moment, tell
 
 GRACE = 10  # rows: a series that is absent for fewer is on holiday, not late or ended
@@ -142,7 +143,7 @@ def _tell_gaps(table: pd.DataFrame) -> None:
 
 
 def _tell_splits(table: pd.DataFrame, task: TaskConfig | None) -> None:
-    if (task and not task.prices) or len(table) < 3 or (table <= 0).any(axis=None):
+    if (task and not TARGETS[task.target].traded) or len(table) < 3 or (table <= 0).any(axis=None):
         return
     moves = np.diff(np.log(table.ffill().to_numpy()), axis=0)
     jumps = np.abs(moves) > np.maximum(np.log(SPLIT_FACTOR), 10 * np.median(np.abs(moves), axis=0))

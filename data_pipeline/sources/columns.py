@@ -96,7 +96,7 @@ def _date_column(frame: pd.DataFrame, columns: list[_Column]) -> tuple[_Column, 
 
 def _check_undated(frame: pd.DataFrame, written: pd.Series, dated: np.ndarray) -> None:
     """Blank rows, remarks, a repeated header and a closing total may lack a date. A row of data may not."""
-    require(dated.any(), f"{NO_DATES} The first that cannot be read is {str(written.iloc[0])!r}.")
+    require(dated.any(), f"{NO_DATES} The first row has {str(written.iloc[0])!r} for a date.")
     rows, last = np.flatnonzero(~dated)[frame[~dated].notna().any(axis=1)], np.flatnonzero(dated)[-1]
     dates = written.iloc[rows].astype(TEXT).fillna("").str.strip()
     for row, date, cells in zip(rows, dates, frame.iloc[rows].to_numpy(object, na_value=""), strict=True):

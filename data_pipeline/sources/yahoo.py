@@ -63,7 +63,8 @@ def _fetch(tickers: list[str], field: str, start: datetime.date, end: datetime.d
     """A rate limit or an unknown ticker comes back as an empty column, so ask again for whatever is empty."""
     import yfinance
 
-    found, missing, span = {}, tickers, {"start": str(start), "end": str(end + _DAY)}  # yfinance's end is exclusive.
+    found: dict[str, pd.Series] = {}
+    missing, span = tickers, {"start": str(start), "end": str(end + _DAY)}  # yfinance's end is exclusive.
     with _raising():
         for pause in PAUSES:
             time.sleep(pause)
