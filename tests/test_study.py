@@ -1,8 +1,10 @@
 import dataclasses
 import os
+import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -112,18 +114,17 @@ def test_what_cannot_be_studied_is_refused_before_training(tmp_path, config, opt
 
 def test_the_longest_runs_go_first_and_large_ones_go_alone(tmp_path, monkeypatch):
     order = []
-    monkeypatch.setattr(workers.Job, "train", lambda job: order.append(job.folder.name))
+    monkeypatch.setattr(workers, "_train", lambda *args: order.append(args[-1].name))
     configs = {tmp_path / name: variant(load_config("quick")) for name, variant in VARIANTS.items()}
     workers.train_all(PANEL, 300, configs, workers=1)
     assert (order[0], order[-1]) == ("Video-Ind", "Vector") and sorted(order) == sorted(VARIANTS)
-    huge = load_config("full").override(train={"batch_size": 2**16})
-    assert workers._workers_that_fit([workers.Job(PANEL, 300, huge, tmp_path)]) <= 1
+    assert workers._workers_that_fit({tmp_path: load_config("full").override(train={"batch_size": 2**16})}) <= 1
 
 
 def test_workers_share_a_gpus_memory(tmp_path, monkeypatch):
-    def side_by_side(jobs, count, prepare):
-        with workers._workers(count, prepare) as (pools, _):
-            options.append(pools[0].submit(generate_pjrt_gpu_plugin_options).result())
+    def side_by_side(train, configs, count, prepare):
+        with workers._workers(count, prepare) as (pool, _):
+            options.append(pool.submit(generate_pjrt_gpu_plugin_options).result())
 
     options = []
     monkeypatch.setattr(workers, "_side_by_side", side_by_side)
@@ -132,6 +133,11 @@ def test_workers_share_a_gpus_memory(tmp_path, monkeypatch):
     workers.train_all(PANEL, 300, {tmp_path / name: load_config("smoke") for name in "ab"}, workers=2)
     assert (options[0]["preallocate"], options[0]["memory_fraction"]) == (False, 0.375)
     assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
+
+
+def test_a_killed_worker_is_named_as_the_cause(tmp_path):
+    with pytest.raises(UserError, match="A worker was killed"):
+        workers._side_by_side(print, {tmp_path: load_config("smoke")}, 2, partial(signal.raise_signal, signal.SIGKILL))
 
 
 @pytest.fixture

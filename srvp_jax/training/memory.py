@@ -27,6 +27,11 @@ def _group_limits() -> Iterator[int]:
                 yield int((GROUPS / controller / group.relative_to("/") / LIMIT_FILES[controller]).read_text())
 
 
+def share_gpu() -> None:
+    """Call before JAX starts, which would take three quarters of a GPU's memory at once, from any other process."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
 @contextmanager
 def if_out_of_memory(advice: str) -> Iterator[None]:
     try:

@@ -1,77 +1,42 @@
-"""Train many runs. Small models are no faster on two cores than on one, so on a CPU the runs go side by side."""
+"""Train many runs. Small models are no faster on two cores than on one, so on a CPU the runs go side by side.
 
-import logging
+JAX is imported only inside functions, since a worker settles on its cores before JAX loads.
+"""
+
 import logging.handlers
 import os
 import signal
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, ProcessPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache, partial
 from multiprocessing.connection import Connection
 from multiprocessing.queues import Queue
 from pathlib import Path
 
 import joblib
 from joblib.externals import loky
+from threadpoolctl import threadpool_limits
 
 from data_pipeline.errors import UserError
-from data_pipeline.layouts import make_layout
 from data_pipeline.panel import Panel
 from srvp_jax.config import Config
 from srvp_jax.console import console, progress_bar, send_messages
 from srvp_jax.methods.video.folder import RunFolder
-from srvp_jax.training.memory import host_memory
+from srvp_jax.training.memory import host_memory, share_gpu
 from srvp_jax.training.signals import stop_requests
 
 log = logging.getLogger(__name__)
 
 LIBRARY_BYTES = 1.5e9
 """What a process needs before it holds any activations."""
+ACTIVATION_BYTES = 32
+"""Roughly what all layers keep for the gradient, for each number in the first one's output."""
 GPU_SHARE = 0.75
 """Of a GPU's memory, for all workers together. JAX would allow each process as much."""
 
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    panel: Panel
-    history_rows: int
-    config: Config
-    folder: Path
-    config_name: str | None = None
-
-    def train(self) -> None:
-        from srvp_jax.methods.video.train import (
-            train_on,  # Not at the top: a worker settles on its cores before JAX loads.
-        )
-
-        train_on(self.panel, self.history_rows, self.config, self.folder, self.config_name)
-
-    @property
-    def trained(self) -> bool:
-        folder = RunFolder(self.folder)
-        return self.config.train.steps in folder.steps() and folder.forecasts.exists()
-
-    @property
-    def share_done(self) -> float:
-        return max((line["step"] for line in RunFolder(self.folder).metrics()), default=0) / self.config.train.steps
-
-    @cached_property
-    def models(self) -> int:
-        config, history = self.config, self.panel.rows(0, self.history_rows)
-        return 1 if config.model.shared else make_layout(history, config.layout, config.video.size).patches
-
-    @property
-    def activations(self) -> int:
-        """Roughly, the numbers that the encoder and the decoder keep for one step's gradient."""
-        model, task, size = self.config.model, self.config.task, self.config.video.size
-        stages = enumerate(zip(model.widths, model.depths, strict=False))
-        frame = sum(width * depth * (size >> stage) ** 2 for stage, (width, depth) in stages)
-        frames = self.config.train.batch_size * (task.context + task.horizon)
-        return 2 * frames * (frame if model.network == "vgg" else sum(model.widths))
+Prepare = Callable[[], None] | None
 
 
 def train_all(
@@ -79,100 +44,97 @@ def train_all(
     history_rows: int,
     configs: Mapping[Path, Config],
     workers: int | None = None,
-    prepare: Callable[[], None] | None = None,
+    prepare: Prepare = None,
     config_name: str | None = None,
 ) -> None:
     """Train each config in its folder, or carry on there. Each worker process calls `prepare` before JAX loads."""
-    if workers and workers > 1:  # Each process, this one too, would take three quarters of a GPU's memory at once.
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    jobs = [Job(panel, history_rows, config, folder, config_name) for folder, config in configs.items()]
-    left = sorted((job for job in jobs if not job.trained), key=lambda job: (job.models, job.activations), reverse=True)
-    for job in jobs:
-        if job not in left:
-            job.train()  # It trains nothing, but refuses a run that was made with other settings or data.
+    if workers and workers > 1:
+        share_gpu()
+    train, left = partial(_train, panel, history_rows, config_name), {}
+    # The longest go first: those with a model for each patch, and then the largest.
+    for folder, config in sorted(configs.items(), key=lambda run: (run[1].model.shared, -_bytes(run[1]))):
+        if config.train.steps in RunFolder(folder).steps() and RunFolder(folder).forecasts.exists():
+            train(config, folder)  # It trains nothing, but refuses a run that was made with other settings or data.
+        else:
+            left[folder] = config
     if len(left) > 1 and (count := min(workers or _workers_that_fit(left), len(left))) > 1:
         from srvp_jax.training.devices import Devices
 
-        devices = Devices.for_batch(left[0].config.train.batch_size)
-        log.info(f"Training {len(left)} of {len(jobs)} runs on {devices}, {count} at a time.")
-        _side_by_side(left, count, prepare)
+        devices = Devices.for_batch(next(iter(left.values())).train.batch_size)
+        log.info(f"Training {len(left)} of {len(configs)} runs on {devices}, {count} at a time.")
+        _side_by_side(train, left, count, prepare)
         return
-    for number, job in enumerate(left, 1):
-        log.info(f"{job.folder.name} ({number} of {len(left)})")
-        job.train()
+    for number, (folder, config) in enumerate(left.items(), 1):
+        log.info(f"{folder.name} ({number} of {len(left)})")
+        train(config, folder)
 
 
-def _workers_that_fit(jobs: list[Job]) -> int:
+def _train(panel: Panel, history_rows: int, config_name: str | None, config: Config, folder: Path) -> None:
+    from srvp_jax.methods.video.train import train_on
+
+    train_on(panel, history_rows, config, folder, config_name)
+
+
+def _bytes(config: Config) -> float:
+    frames = config.train.batch_size * (config.task.context + config.task.horizon)
+    return LIBRARY_BYTES + ACTIVATION_BYTES * frames * config.frame_activations
+
+
+def _workers_that_fit(configs: Mapping[Path, Config]) -> int:
     from srvp_jax.model.platform import on_cpu
 
-    if not on_cpu():
-        return 1
-    each = LIBRARY_BYTES + 4 * max(job.activations for job in jobs)
-    return int(min(joblib.cpu_count(), 0.6 * host_memory() / each))
+    return int(min(joblib.cpu_count(), 0.6 * host_memory() / max(map(_bytes, configs.values())))) if on_cpu() else 1
 
 
-def _side_by_side(jobs: list[Job], count: int, prepare: Callable[[], None] | None) -> None:
-    waiting, finished, told = list(jobs), 0, set()
-    running: dict[Future, tuple[Job, loky.ProcessPoolExecutor]] = {}
-    with _workers(count, prepare) as (idle, messages), progress_bar() as progress:
-        bar = progress.add_task("training, %", total=100)
-        while waiting or running:
-            while waiting and idle:
-                job, worker = waiting.pop(0), idle.pop()
-                running[worker.submit(job.train)] = job, worker
-            done, _ = wait(running, timeout=1, return_when=FIRST_COMPLETED)
+def _side_by_side(train: Callable, configs: Mapping[Path, Config], count: int, prepare: Prepare) -> None:
+    warn_once = cache(log.warning)
+    with _workers(count, prepare) as (pool, messages), progress_bar() as progress:
+        bar = progress.add_task("training, steps", total=sum(config.train.steps for config in configs.values()))
+        left = {pool.submit(train, config, folder): folder.name for folder, config in configs.items()}
+        while left:
+            done, _ = wait(left, timeout=1, return_when=FIRST_COMPLETED)
             while not messages.empty():
-                if (message := messages.get().getMessage()) not in told:
-                    told.add(message)
-                    log.warning(message)
+                warn_once(messages.get().getMessage())
             for future in done:
-                job, worker = running.pop(future)
+                name = left.pop(future)
                 try:
                     future.result()
                 except UserError as error:
-                    raise UserError(f"{job.folder.name}: {error}") from error
-                except loky.BrokenProcessPool as error:
-                    raise UserError(
-                        f"The process that trained {job.folder.name} was killed, perhaps for lack of memory. "
-                        "The same command resumes; with --workers 1 it needs less."
-                    ) from error
-                idle.append(worker)
-                finished += 1
-                log.info(f"Trained {job.folder.name} ({finished} of {len(jobs)}).")
-            share = sum(job.share_done * job.models for job in jobs) / sum(job.models for job in jobs)
-            progress.update(bar, completed=100 * share)
+                    raise UserError(f"{name}: {error}") from error
+                except BrokenExecutor as error:
+                    advice = "The same command resumes; with --workers 1 it needs less."
+                    raise UserError(f"A worker was killed, perhaps for lack of memory. {advice}") from error
+                log.info(f"Trained {name} ({len(configs) - len(left)} of {len(configs)}).")
+            taken = (max((line["step"] for line in RunFolder(folder).metrics()), default=0) for folder in configs)
+            progress.update(bar, completed=sum(taken))
 
 
 @contextmanager
-def _workers(count: int, prepare: Callable[[], None] | None) -> Iterator[tuple[list[loky.ProcessPoolExecutor], Queue]]:
-    """A pool of one process for each share of the cores, and the queue of their warnings."""
-    cores = sorted(os.sched_getaffinity(0))[: joblib.cpu_count()] if hasattr(os, "sched_getaffinity") else []
-    context = loky.backend.get_context()
-    messages, (lifeline, held) = context.Queue(), context.Pipe(duplex=False)
-    env = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-    if not {"XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"} & os.environ.keys():
-        env["XLA_CLIENT_MEM_FRACTION"] = f"{GPU_SHARE / count:.3f}"
-    with ExitStack() as stack, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "A worker stopped")  # loky replaces a process whose memory has grown.
-        settings = ((cores[number::count], lifeline, messages, prepare) for number in range(count))
-        pools = [loky.ProcessPoolExecutor(1, initializer=_settle, initargs=own, env=env) for own in settings]
-        for pool in pools:
-            stack.enter_context(pool)
-        stack.enter_context(lifeline)
+def _workers(count: int, prepare: Prepare) -> Iterator[tuple[ProcessPoolExecutor, Queue]]:
+    """The processes, and the queue of their warnings."""
+    context = loky.backend.get_context()  # Unlike Python's own, it does not run the user's script again in each.
+    numbers, messages, (lifeline, held) = context.Queue(), context.Queue(), context.Pipe(duplex=False)
+    for number in range(count):
+        numbers.put(number)
+    pool = ProcessPoolExecutor(count, context, _settle, (numbers, count, lifeline, messages, prepare))
+    with lifeline, held, pool:
         try:
-            yield pools, messages
+            yield pool, messages
         except BaseException:
-            held.close()  # Or leaving the pools would wait for their runs to finish.
+            held.close()  # Or leaving the pool would wait for its runs to finish.
             with stop_requests():  # They are saving.
-                stack.close()
+                pool.shutdown()
             raise
-    held.close()
 
 
-def _settle(cores: list[int], lifeline: Connection, messages: Queue, prepare: Callable[[], None] | None) -> None:
+def _settle(numbers: Queue, count: int, lifeline: Connection, messages: Queue, prepare: Prepare) -> None:
     """In a new worker."""
-    if cores:
-        os.sched_setaffinity(0, cores)
+    cores = sorted(os.sched_getaffinity(0))[: joblib.cpu_count()] if hasattr(os, "sched_getaffinity") else []
+    if own := cores[numbers.get() :: count]:
+        os.sched_setaffinity(0, own)
+    threadpool_limits(1)
+    if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:
+        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", f"{GPU_SHARE / count:.3f}")
     if prepare:
         prepare()
     console.quiet = True
@@ -183,6 +145,5 @@ def _settle(cores: list[int], lifeline: Connection, messages: Queue, prepare: Ca
 
 def _stop_with_parent(lifeline: Connection) -> None:
     """The pipe closes however the parent ends, SIGKILL included. On SIGTERM, training saves and then stops."""
-    with suppress(EOFError):
-        lifeline.recv()
+    lifeline.poll(None)
     os.kill(os.getpid(), signal.SIGTERM)
