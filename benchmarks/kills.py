@@ -36,13 +36,13 @@ def main(kills: int = 20) -> None:
         assert start(whole, steps).wait() == 0
         for kill in range(kills):
             process, before = start(broken, steps), broken.steps()[-1:]
-            while broken.steps()[-1:] == before or (kill % 2 and not broken.leftovers()):
+            while broken.steps()[-1:] == before or (kill % 2 and not any(broken.checkpoints.glob("*.*"))):
                 assert process.poll() is None, "The run did not resume."
                 time.sleep(0.002)
             time.sleep(rng.uniform(0, 0.03 if kill % 2 else 0.4))
             process.kill()
             process.wait()
-            unfinished += bool(broken.leftovers())
+            unfinished += any(broken.checkpoints.glob("*.*"))
         assert start(broken, steps).wait() == 0
         np.testing.assert_equal(outcome(broken, steps), outcome(whole, steps))
     print(f"After {kills} kills, {unfinished} of them in a checkpoint, weights and metrics equal the unbroken run's.")

@@ -259,8 +259,8 @@ def test_a_step_that_cannot_fit_a_cpus_memory_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_newer_format_is_named(copy):
-    (copy / "run.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(UserError, match=r"format 2.*Upgrade"):
+    (copy / "run.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(UserError, match=r"format 3.*Upgrade"):
         Run(copy)
 
 

@@ -23,14 +23,13 @@ def run(out: Path = Path("demo")) -> None:
     tune_process()
 
     from srvp_jax.evaluation.evaluate import evaluate
-    from srvp_jax.methods.video.resuming import load_data, starting_config, stored_run
+    from srvp_jax.methods.video.resuming import load_data, starting_config
     from srvp_jax.methods.video.train import train_on
 
     workdir = out / PRESET
-    stored = stored_run(workdir)
-    config, command = starting_config(PRESET, load_config(PRESET), stored, typed={"data.source"})
+    config, command = starting_config(PRESET, load_config(PRESET), workdir, typed={"data.source"})
     config = config.override(data={"source": "sample"})
-    train_on(*load_data(config, stored, command), config, workdir, command.config_name)
+    train_on(*load_data(config, workdir, command), config, workdir, command.config_name)
     show_and_save(evaluate(workdir), out)
 
 

@@ -13,6 +13,7 @@ from data_pipeline.settings import DataConfig, TaskConfig
 from srvp_jax.commands.flags import STORED, given_data, parse
 from srvp_jax.commands.output import EVALUATION, require_folder, show_and_save
 from srvp_jax.commands.process import FORECAST_DEVICES, split_cpu, tune_process
+from srvp_jax.training.memory import share_gpu
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def main(args: Sequence[str]) -> None:
     flags = parse(Flags, "evaluate", args)
     data = given_data(flags.data)
     require_folder(flags.out, EVALUATION, flags.data.source)
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # A training may be using the GPU.
+    share_gpu()  # A training may be using it.
     if not flags.runs:  # The baselines are small.
         os.environ.setdefault("JAX_PLATFORMS", "cpu")
     tune_process()

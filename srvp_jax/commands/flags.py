@@ -12,7 +12,7 @@ from data_pipeline.settings import DataConfig
 from srvp_jax.config import Config, load_config
 
 if TYPE_CHECKING:
-    from srvp_jax.methods.video.resuming import Command, Stored
+    from srvp_jax.methods.video.resuming import Command
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Config)
@@ -36,33 +36,28 @@ def given_data(data: DataConfig) -> DataConfig | None:
     return data if data.source else None
 
 
-def parse_with_config(
-    schema: type[C], command: str, args: Sequence[str], flag: str, root: Path
-) -> tuple[C, Config, "Command", "Stored | None"]:
+def parse_with_config(schema: type[C], command: str, args: Sequence[str], flag: str) -> tuple[C, Config, "Command"]:
     """The flags of a command that takes `--config`, and that config with the dotted flags applied.
 
-    `flag` names the folder to train in, by default under `root`. If that holds a run of the same `--config`, or none
-    is given, the flags apply to the stored config instead.
+    `flag` names the folder to train in; the schema's default holds one for each config. If that folder has a run of
+    the same `--config`, or none is given, the flags apply to the stored config instead.
     """
     parser = argparse.ArgumentParser(f"srvp {command}", add_help=False, allow_abbrev=False)
     parser.add_argument("--config")
     parser.add_argument(f"--{flag}", type=Path, dest="folder")
     known, rest = parser.parse_known_args(args)
     name = known.config or "full"
-    given, folder = load_config(name), known.folder or root / Path(name).stem
+    given, folder = load_config(name), known.folder or getattr(schema, flag) / Path(name).stem
 
     def over(config: Config) -> C:
-        defaults: dict[str, Any] = vars(config) | {flag: folder}
-        return parse(schema, command, rest, default=schema(**defaults))
+        return parse(schema, command, rest, default=schema(**vars(config) | {flag: folder}))
 
     if {"-h", "--help"} & set(rest):
         over(given)  # Exits, before anything heavy is imported.
+    from srvp_jax.methods.video.resuming import starting_config
 
-    from srvp_jax.methods.video.resuming import starting_config, stored_run, stored_study
-
-    stored = stored_study(folder, given) if command == "study" else stored_run(folder)
-    require(known.config or (known.folder and stored), "Give a config, as in --config configs/quick.py.")
+    require(known.config or known.folder, "Give a config, as in --config configs/quick.py.")
     typed = {_spelt_out(arg)[2:].partition("=")[0].replace("-", "_").replace(".no_", ".") for arg in rest}
-    config, said = starting_config(known.config, given, stored, typed)
+    config, said = starting_config(known.config, given, folder, typed)
     flags = over(config)
-    return flags, Config(**{section: getattr(flags, section) for section in vars(config)}), said, stored
+    return flags, Config(**{section: getattr(flags, section) for section in vars(config)}), said

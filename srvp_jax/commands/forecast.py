@@ -1,6 +1,5 @@
 """`srvp forecast`: the days after the last row."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from data_pipeline.settings import DataConfig
 from srvp_jax.commands.flags import STORED, given_data, parse
 from srvp_jax.commands.output import refuse_input, require_folder
 from srvp_jax.commands.process import FORECAST_DEVICES, split_cpu, tune_process
+from srvp_jax.training.memory import share_gpu
 
 
 def forecast(
@@ -28,7 +28,7 @@ def forecast(
     require(out.suffix.lower() == ".csv" and not out.is_dir(), f"--out must be a .csv file: {out}.")
     chart = out.with_suffix(".png")
     require_folder(out.parent, [out.name, chart.name])
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # A training may be using the GPU.
+    share_gpu()  # A training may be using it.
     tune_process()
 
     from data_pipeline.cache import replacing

@@ -8,6 +8,7 @@ from srvp_jax.commands.flags import parse_with_config
 from srvp_jax.commands.output import require_folder, show_and_save
 from srvp_jax.commands.process import tune_process
 from srvp_jax.config import Config
+from srvp_jax.console import console
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Flags(Config):
 
     seeds: int = 3
     """The runs of each variant. Their seeds count up from --train.seed."""
-    out: Path = Path("study")
+    out: Path = Path("studies")
     """The folder for the runs and their evaluation."""
     baselines: str | None = None
     """As in `srvp evaluate`. Default: `default,arima,prophet`, the last if it is installed."""
@@ -25,13 +26,12 @@ class Flags(Config):
 
 
 def main(args: Sequence[str]) -> None:
-    flags, config, command, _ = parse_with_config(Flags, "study", args, "out", Path("studies"))
+    flags, config, command = parse_with_config(Flags, "study", args, "out")
     require_folder(flags.out)
     tune_process()
 
     from data_pipeline.cache import replacing
     from data_pipeline.spreadsheet import write_csv
-    from srvp_jax.console import console
     from srvp_jax.evaluation.study import study
     from srvp_jax.report.study import sections_of
 

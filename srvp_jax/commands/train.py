@@ -7,6 +7,7 @@ from pathlib import Path
 from srvp_jax.commands.flags import parse_with_config
 from srvp_jax.commands.process import split_cpu, tune_process
 from srvp_jax.config import Config
+from srvp_jax.console import console
 
 
 @dataclass(frozen=True)
@@ -20,16 +21,15 @@ class Flags(Config):
 
 
 def main(args: Sequence[str]) -> None:
-    flags, config, command, stored = parse_with_config(Flags, "train", args, "workdir", Path("runs"))
+    flags, config, command = parse_with_config(Flags, "train", args, "workdir")
     tune_process()
     if not flags.distributed:
         split_cpu(config)
 
     from srvp_jax.methods.video.resuming import load_data
 
-    panel, history_rows = load_data(config, stored, command)  # Before JAX: bad data are refused at once.
+    panel, history_rows = load_data(config, flags.workdir, command)  # Before JAX: bad data are refused at once.
 
-    from srvp_jax.console import console
     from srvp_jax.methods.video.train import train_on
     from srvp_jax.training.devices import join_hosts
 

@@ -1,1 +1,1 @@
-"""Training: the step, the loop, and the run folder that they fill."""
+"""Training: batches in, weights out."""

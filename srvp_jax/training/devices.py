@@ -71,9 +71,9 @@ class Devices:
         """Whether this is the host that keeps the run folder."""
         return jax.process_index() == 0
 
-    def share(self, runs: int) -> slice:
-        """The runs that this host's devices take."""
-        each = runs // jax.process_count()
+    def share(self, count: int) -> slice:
+        """Of `count` parts of a batch, the ones that this host's devices take."""
+        each = count // jax.process_count()
         return slice(each * jax.process_index(), each * (jax.process_index() + 1))
 
     def replicate(self, tree: T) -> T:

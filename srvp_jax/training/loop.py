@@ -15,10 +15,10 @@ import numpy as np
 from data_pipeline.errors import UserError
 from srvp_jax.config import Config
 from srvp_jax.console import progress_bar, working
-from srvp_jax.methods.video.folder import RunFolder
 from srvp_jax.model.platform import on_cpu, takes_half
 from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
+from srvp_jax.training.folder import TrainingFolder
 from srvp_jax.training.memory import if_out_of_memory
 from srvp_jax.training.signals import stop_requests
 from srvp_jax.training.step import Metrics, TrainState
@@ -47,7 +47,7 @@ class Validation(Protocol):
 
 @dataclass
 class Loop:
-    folder: RunFolder
+    folder: TrainingFolder
     config: Config
     devices: Devices
     stepper: Callable[[list[TrainState], int], Stepper]
@@ -66,10 +66,10 @@ class Loop:
         with self.devices.together():
             for step in self._unscored() if self.devices.leads else ():
                 self._validate(step, checkpoints.restore(self.folder, step, self.states))
+            if self.devices.leads and self.step:
+                checkpoints.prune(self.folder, self.config.train.steps)
         if self.step < self.config.train.steps:
             self._train()
-        if self.devices.leads:
-            self.folder.prune(self.config.train.steps)
 
     def _due(self, step: int, every: int) -> bool:
         return step % every == 0 or step == self.config.train.steps
@@ -110,7 +110,7 @@ class Loop:
                 with self.devices.together():
                     if self.devices.leads:
                         self._validate(self.step, jax.device_get(self.states), f"loss {loss:,.1f}, ")
-                        self.folder.prune(config.steps)
+                        checkpoints.prune(self.folder, config.steps)
 
     def _advance(self, stepper: Stepper, stop: list[int], show: Callable[..., None]) -> float | None:
         """Take steps up to the next checkpoint or a stop, and give the last one's loss."""
@@ -184,12 +184,10 @@ class Loop:
         )
 
     def _save(self) -> None:
-        config, states = self.config.train, jax.device_get(self.states)
+        states = jax.device_get(self.states)
         if not all(np.isfinite(array).all() for array in jax.tree.leaves(states)):
             raise self._diverged()
         checkpoints.save(self.folder, self.step, states)
-        if not self._due(self.step, config.checkpoint_every):  # Otherwise its validation has a say first.
-            self.folder.prune(config.steps)
 
     def _validate(self, step: int, states: list[TrainState], news: str = "") -> None:
         advice = "needs as much whatever the batch size. Free some, or use a larger device: the same command resumes."
@@ -197,7 +195,7 @@ class Loop:
             score = self.validation.loss(states)
         if not np.isfinite(score):
             if step not in self.folder.validations():  # One that has scored before is not thrown away.
-                self.folder.remove_checkpoint(step)
+                checkpoints.remove(self.folder, step)
             raise self._diverged()
         self.folder.log({"step": step, "validation_ql": score} | self.validation.terms)
         log.info(f"step {step:,} of {self.config.train.steps:,}: {news}validation QL {score:.4f}")

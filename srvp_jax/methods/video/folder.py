@@ -1,10 +1,7 @@
-"""The files of a run folder. Each is replaced whole, so a crash at any moment leaves a run that opens."""
+"""A run's description, data and lock. Each file is replaced whole, so a crash at any moment leaves a run that opens."""
 
-import dataclasses
 import hashlib
 import json
-import re
-import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,17 +14,15 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from data_pipeline.cache import SCRATCH, replacing
-from data_pipeline.errors import UserError, require, require_local
+from data_pipeline.errors import UserError, require
 from data_pipeline.layouts import Layout
-from data_pipeline.wording import listed, moment
+from data_pipeline.panel import Panel
+from data_pipeline.settings import TaskConfig
+from data_pipeline.wording import moment
 from srvp_jax.config import Config
+from srvp_jax.training.folder import TrainingFolder
 
-FORMAT = 1
-FREE_TO_CHANGE = "data.", "forecast.", "train.steps", "train.log_every", "train.checkpoint_every"
-"""Settings that do not shape the weights. The data are compared by content instead."""
-BINDING = "data.validation_share", "forecast.validation_samples"
-"""Among those, the ones that choose the best checkpoint."""
-STEP = r"[1-9][0-9]*"
+FORMAT = 2
 ELSEWHERE = "another --workdir (for a study or the demo, another --out)"
 
 
@@ -58,46 +53,10 @@ def fingerprint(table: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def changes(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:
-    """Both values of each setting that differs, by its dotted name."""
-    return {
-        f"{section}.{name}": (value, other)
-        for section, settings in dataclasses.asdict(old).items()
-        for name, value in settings.items()
-        if value != (other := getattr(getattr(new, section), name))
-    }
-
-
-def differences(stored: Description, step: int, config: Config, data: dict[str, str], history_rows: int) -> list[str]:
-    """Why a stored run that stands at `step` cannot be continued under these settings."""
-    found = [
-        f"{name} is {old} there and {new} here"
-        for name, (old, new) in changes(stored.config, config).items()
-        if not name.startswith(FREE_TO_CHANGE) or name in BINDING or (name == "train.steps" and new < step)
-    ]
-    for part, new in data.items():
-        if stored.data[part] != new:
-            old, new = (listed(text.split(", "), 12) for text in (stored.data[part], new))
-            return [*found, f"the data differ in their {part}: {old} there and {new} here"]
-    if stored.history_rows != history_rows:
-        found.append(f"the test span starts after row {stored.history_rows} there and {history_rows} here")
-    return found
-
-
-@dataclass(frozen=True)
-class RunFolder:
-    path: Path
-
-    def __post_init__(self) -> None:
-        require_local(self.path)
-
+class RunFolder(TrainingFolder):
     @property
     def run_json(self) -> Path:
         return self.path / "run.json"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
 
     @property
     def forecasts(self) -> Path:
@@ -124,18 +83,12 @@ class RunFolder:
             raise UserError(f"Another process is training in {self.path}. Wait, or give {ELSEWHERE}.") from None
         with lock:
             self.remove_leftovers()  # First, as on a full disk nothing else can be written.
+            for path in self.path.glob(f"{SCRATCH}{'[0-9a-f]' * 32}.*"):
+                path.unlink()
             yield
 
     def exists(self) -> bool:
         return self.run_json.is_file()
-
-    @contextmanager
-    def reading(self, name: str) -> Iterator[Path]:
-        try:
-            yield self.path / name
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            cause = str(error).partition("\n")[0]
-            raise UserError(f"{self.path / name} is missing, damaged or not ours ({cause}).") from error
 
     def description(self) -> Description:
         require(self.exists(), f"{self.path} is not a run folder: it has no run.json.")
@@ -147,67 +100,12 @@ class RunFolder:
             )
             return TypeAdapter(Description).validate_python(stored)
 
-    def table(self) -> pd.DataFrame:
+    def panel(self, task: TaskConfig) -> Panel:
         with self.reading("data.parquet") as path:
-            return pd.read_parquet(path)
+            return Panel(pd.read_parquet(path), task)
 
-    def describe(self, description: Description, table: pd.DataFrame) -> None:
+    def describe(self, description: Description, panel: Panel) -> None:
         with replacing(self.run_json) as scratch:
             scratch.write_bytes(TypeAdapter(Description).dump_json(description, indent=1))
         with replacing(self.path / "data.parquet") as scratch:
-            table.to_parquet(scratch)
-
-    def steps(self) -> list[int]:
-        """Those of the whole checkpoints."""
-        return sorted(int(path.name) for path in self.checkpoints.glob("*") if re.fullmatch(STEP, path.name))
-
-    def metrics(self) -> list[dict[str, float]]:
-        """A last line that was cut short is left out."""
-        with self.reading("metrics.jsonl") as path:
-            return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
-
-    def validations(self) -> dict[int, dict[str, float]]:
-        """The latest line for each step that has one."""
-        return {int(line["step"]): line for line in self.metrics() if "validation_ql" in line}
-
-    def log(self, line: dict[str, float]) -> None:
-        with (self.path / "metrics.jsonl").open("a") as file:
-            file.write(json.dumps(line) + "\n")
-
-    def rewind(self, step: int) -> None:
-        """Drop what an interrupted run wrote after its checkpoint at `step`."""
-        kept = [line for line in self.metrics() if line["step"] <= step]
-        with replacing(self.path / "metrics.jsonl") as scratch:
-            scratch.write_text("".join(json.dumps(line) + "\n" for line in kept))
-
-    def leftovers(self) -> list[Path]:
-        """Checkpoints that were being written or removed."""
-        ours = re.compile(rf"{STEP}\.(pruned|orbax-checkpoint-tmp)")
-        return [path for path in self.checkpoints.glob("*") if ours.fullmatch(path.name)]
-
-    def remove_leftovers(self) -> None:
-        for path in self.leftovers():
-            shutil.rmtree(path, ignore_errors=True)
-        for path in self.path.glob(f"{SCRATCH}{'[0-9a-f]' * 32}.*"):
-            path.unlink()
-
-    def remove_checkpoint(self, step: int) -> None:
-        shutil.rmtree((self.checkpoints / str(step)).rename(self.checkpoints / f"{step}.pruned"))
-
-    def best_step(self) -> int:
-        """The checkpoint with the lowest validation loss, or else the latest."""
-        steps = self.steps()
-        require(steps, f"{self.path} has no checkpoint yet. Train it first.")
-        losses = {step: line["validation_ql"] for step, line in self.validations().items()}
-        return min(reversed(steps), key=lambda step: losses.get(step, float("inf")))
-
-    def prune(self, total_steps: int) -> None:
-        """Keep the latest checkpoint, the best, and the one nearest to each fifth of the run."""
-        steps = self.steps()
-        spread = {min(steps, key=lambda step: abs(5 * step - fifth * total_steps)) for fifth in range(1, 6)}
-        written = {path.name for path in (self.checkpoints / str(steps[-1])).iterdir()}
-        for step in set(steps) - spread - {steps[-1], self.best_step()}:
-            path = self.checkpoints / str(step)
-            # A link, or a folder that holds other names than the latest checkpoint, is not all ours.
-            if path.is_dir() and not path.is_symlink() and {part.name for part in path.iterdir()} <= written:
-                self.remove_checkpoint(step)
+            panel.table.to_parquet(scratch)

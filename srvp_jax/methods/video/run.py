@@ -59,7 +59,7 @@ class Run:
     @cached_property
     def panel(self) -> Panel:
         """The data that the run was given, test span included."""
-        return Panel(self._folder.table(), self.config.task)
+        return self._folder.panel(self.config.task)
 
     @cached_property
     def history(self) -> Panel:

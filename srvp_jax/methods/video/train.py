@@ -13,13 +13,13 @@ import pandas as pd
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
-from data_pipeline.splits import Split, split_history
+from data_pipeline.splits import split_history
 from data_pipeline.wording import moment
 from srvp_jax.config import Config
-from srvp_jax.methods.video.folder import ELSEWHERE, Description, RunFolder, differences, fingerprint
+from srvp_jax.methods.video.folder import ELSEWHERE, FORMAT, Description, RunFolder, fingerprint
 from srvp_jax.methods.video.generative import Generative
 from srvp_jax.methods.video.renderer import Renderer
-from srvp_jax.methods.video.resuming import Command, load_data, stored_run
+from srvp_jax.methods.video.resuming import Command, differences, load_data
 from srvp_jax.methods.video.run import Run
 from srvp_jax.methods.video.validation import Validation
 from srvp_jax.training import checkpoints
@@ -38,7 +38,7 @@ def train(config: Config, workdir: str | Path, data: pd.DataFrame | None = None)
     the config's file is there to be compared with them. Of several hosts, only the first keeps the folder and returns
     the run.
     """
-    return train_on(*load_data(config, stored_run(Path(workdir)), Command(), data), config, Path(workdir))
+    return train_on(*load_data(config, Path(workdir), Command(), data), config, Path(workdir))
 
 
 @if_out_of_memory("Use fewer series or rows, smaller frames, or a machine with more.")
@@ -47,6 +47,7 @@ def train_on(
 ) -> Run | None:
     history = panel.rows(0, history_rows)
     split = split_history(history, config.data.validation_share)
+    training = history.rows(0, split.validation_start)
     folder, devices, data = RunFolder(workdir), Devices.for_batch(config.train.batch_size), fingerprint(panel.table)
     shared = data, history_rows, config.data.validation_share, dataclasses.replace(config, data=DataConfig())
     checksum = np.frombuffer(hashlib.sha256(repr(shared).encode()).digest(), np.uint8)
@@ -60,7 +61,9 @@ def train_on(
                 description = _continued(folder, step, config, data, history_rows)
                 renderer = Renderer.stored(config, description.layout, description.encoding)
             else:
-                renderer = _fresh(config, history, split)
+                observed = np.isfinite(history.outcomes[split.validation_start :]).any()
+                require(observed, "The validation span holds no observed value.")
+                renderer = Renderer.fit(config, training)
                 fitted = renderer.layout, vars(renderer.transform)
                 description = Description(config, data, *fitted, history_rows, library_versions())
             model = Generative(renderer)
@@ -71,7 +74,7 @@ def train_on(
                 if step < config.train.steps:
                     folder.forecasts.unlink(missing_ok=True)
                 name = config_name or description.config_name
-                folder.describe(dataclasses.replace(description, config_name=name), panel.table)
+                folder.describe(dataclasses.replace(description, config_name=name), panel)
                 folder.rewind(step)
         resumed, states = devices.from_leader((np.int32(step), states))
         if resumed < config.train.steps:
@@ -79,21 +82,14 @@ def train_on(
                 f"{f'Resuming at step {resumed:,}' if resumed else 'Training'} on {devices}: "
                 f"{len(panel.series)} series, {history_rows:,} rows up to {moment(history.dates[-1])}, in {workdir}"
             )
-        stepper = partial(model.stepper, history.rows(0, split.validation_start), devices)
-        Loop(folder, config, devices, stepper, Validation(model, history, split), states, int(resumed)).run()
+        stepper, validation = partial(model.stepper, training, devices), Validation(model, history, split)
+        Loop(folder, config, devices, stepper, validation, states, int(resumed)).run()
         with devices.together():
             run = Run(workdir, None, *config.classes) if devices.leads else None
             if run and config.forecast.samples:
                 with if_out_of_memory("The weights are saved. Run the command again with fewer --forecast.samples."):
                     run.store_forecasts()
         return run
-
-
-def _fresh(config: Config, history: Panel, split: Split) -> Renderer:
-    require(
-        np.isfinite(history.outcomes[split.validation_start :]).any(), "The validation span holds no observed value."
-    )
-    return Renderer.fit(config, history.rows(0, split.validation_start))
 
 
 def _continued(folder: RunFolder, step: int, config: Config, data: dict[str, str], history_rows: int) -> Description:
@@ -107,4 +103,4 @@ def _continued(folder: RunFolder, step: int, config: Config, data: dict[str, str
     later = {first: versions for first, versions in stored.later_versions.items() if first < step}
     if step < config.train.steps and library_versions() != [stored.versions, *later.values()][-1]:
         later[step] = library_versions()
-    return dataclasses.replace(stored, config=config, later_versions=later)
+    return dataclasses.replace(stored, config=config, format=FORMAT, later_versions=later)
