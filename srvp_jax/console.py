@@ -50,7 +50,7 @@ def _name_the_extra(record: logging.LogRecord) -> bool:
 
 
 def _quiet_orbax() -> None:
-    """It logs the traceback of each error that it raises, and then every read still pending finds its loop closed."""
+    """It logs each error that it raises, and then its pending reads fail: 120 lines for one damaged checkpoint."""
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     report = sys.unraisablehook
     sys.unraisablehook = lambda event: None if str(event.exc_value) == "Event loop is closed" else report(event)

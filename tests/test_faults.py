@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import time
-import warnings
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ from rich.console import Console
 from data_pipeline import cache
 from data_pipeline.errors import UserError
 from srvp_jax import console
-from srvp_jax.commands import output, process
+from srvp_jax.commands import output
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.methods.video.run import Run
 from srvp_jax.report.charts import plot_training
@@ -121,15 +120,19 @@ def test_eviction_spares_the_users_folders(tmp_path, monkeypatch):
     assert not list(cache.cache_folder().glob("jit_abs*-cache"))
 
 
-def test_a_broken_compiled_program_is_dropped(tmp_path):
-    for name in "jit_step-1-cache", "jit_sample-2-cache":
-        (tmp_path / name).touch()
-    with warnings.catch_warnings(record=True, action="always") as shown:
-        warnings.showwarning = lambda message, *_: shown.append(str(message))
-        process._drop_broken_programs(tmp_path)
-        warnings.warn("Error reading persistent compilation cache entry for 'jit_step': cut short", stacklevel=1)
-        warnings.warn("Something else", stacklevel=1)
-    assert os.listdir(tmp_path) == ["jit_sample-2-cache"] and shown == ["Something else"]
+def test_a_compiled_program_that_was_cut_short_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("SRVP_CACHE", str(tmp_path))
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    code = "from srvp_jax.commands.process import tune_process; tune_process(); import jax; jax.jit(abs)(1.0)"
+    command = [sys.executable, "-c", f"{code}; jax.jit(jax.numpy.sin)(1.0)"]
+    subprocess.run(command, check=True)
+    (broken, marker), (whole,) = sorted(tmp_path.glob("*/jit_abs*"), reverse=True), tmp_path.glob("*/jit_sin*-cache")
+    broken.write_bytes(broken.read_bytes()[:100])
+    marker.unlink()  # JAX writes it once the program is whole.
+    written = whole.stat().st_mtime_ns
+    assert "Error" not in subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    assert broken.stat().st_size > 100 and whole.stat().st_mtime_ns == written
 
 
 @pytest.mark.parametrize(

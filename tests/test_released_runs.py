@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -50,6 +51,14 @@ def test_it_resumes_and_ends_like_an_unbroken_run(released, by, monkeypatch):
         train_command.main([*Path("command.txt").read_text().split(), "--workdir", "run"])
     run = srvp.load_run("run")
     assert (run.config, run.steps) == (config, [20, 40])
+    assert json.loads(Path("run/run.json").read_text())["format"] == 2  # So that the release refuses it by name.
     assert_same(run.metrics, pd.read_csv("unbroken.csv", index_col="step").drop(columns="validation_ql"))
     # The release scored raw forecasts, so its checkpoint is scored again, as the later one is.
     assert run.metrics["validation_calibrated"].dropna().to_dict() == {20: 1, 40: 1}
+
+
+@pytest.mark.parametrize("released", ["paper"], indirect=True)
+def test_its_checkpoints_are_pruned_like_new_ones(released):
+    longer = {"steps": 200, "checkpoint_every": 40}
+    run = srvp.train(srvp.load_run("run").config.override(train=longer, forecast={"samples": 0}), "run")
+    assert sorted(os.listdir("run/checkpoints"), key=int) == ["40", "80", "120", "160", "200"] and run.step > 20

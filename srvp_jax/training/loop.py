@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import jax
 import numpy as np
@@ -25,6 +25,7 @@ from srvp_jax.training.step import Metrics, TrainState
 from srvp_jax.training.stepper import Stepper
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 SLOW_STEP = 0.5
 """In seconds. A CPU that needs longer is training a model that was meant for a GPU."""
@@ -101,7 +102,7 @@ class Loop:
                         loss = self._advance(stepper, stop, lambda **news: progress.update(bar, **news))
                     with self.devices.together():
                         if self.devices.leads and self.step > before:
-                            self._save()
+                            checkpoints.save(self.folder, self.step, self._finite(self.states))
                     if self.devices.anyone(bool(stop)):
                         log.info(f"Stopped at step {self.step}. The same command resumes.")
                         stop.append(signal.SIGINT)
@@ -130,7 +131,8 @@ class Loop:
             logs, saves = self._due(self.step, config.log_every), self._due(self.step, config.checkpoint_every)
             confers = jax.process_count() == 1 or self.step % HOSTS_CONFER_EVERY == 0
             stops = confers and self.devices.anyone(bool(stop))
-            line = self._checked(metrics) if logs or saves or stops else {}
+            if logs or saves or stops:
+                line = jax.tree.map(lambda *networks: float(np.mean(networks)), *self._finite(metrics))
             self.seconds.append(time.perf_counter() - started)
             self.long_steps = self.seconds[-1] > LONG_STEP
             if on_cpu() and self.taken == TIMED_STEP:
@@ -168,34 +170,20 @@ class Loop:
                 "configs/quick.py is the same method at a size for laptops."
             )
 
-    def _checked(self, metrics: list[Metrics]) -> dict[str, float]:
-        """The mean over the models. Weights that have stopped being finite stay so, so no step goes unnoticed."""
-        metrics = jax.device_get(metrics)
-        line = {name: float(np.mean([own[name] for own in metrics])) for name in metrics[0]}
-        if not np.isfinite(list(line.values())).all():
-            raise self._diverged()
-        return line
-
-    def _diverged(self) -> UserError:
+    def _finite(self, tree: T) -> T:
+        """On the host. Weights that have stopped being finite stay so, so no step goes unnoticed."""
+        tree = jax.device_get(tree)
+        if all(np.isfinite(array).all() for array in jax.tree.leaves(tree)):
+            return tree
         steps = self.folder.steps()
         kept = f"The last good checkpoint, of step {steps[-1]}, is kept." if steps else "No checkpoint was saved."
-        return UserError(
-            f"The loss stopped being finite by step {self.step}. {kept} Try a lower --train.learning_rate."
-        )
-
-    def _save(self) -> None:
-        states = jax.device_get(self.states)
-        if not all(np.isfinite(array).all() for array in jax.tree.leaves(states)):
-            raise self._diverged()
-        checkpoints.save(self.folder, self.step, states)
+        raise UserError(f"The loss stopped being finite by step {self.step}. {kept} Try a lower --train.learning_rate.")
 
     def _validate(self, step: int, states: list[TrainState], news: str = "") -> None:
         advice = "needs as much whatever the batch size. Free some, or use a larger device: the same command resumes."
         with if_out_of_memory(f"The checkpoint of step {step:,} is saved, and its validation {advice}"):
             score = self.validation.loss(states)
-        if not np.isfinite(score):
-            if step not in self.folder.validations():  # One that has scored before is not thrown away.
-                checkpoints.remove(self.folder, step)
-            raise self._diverged()
-        self.folder.log({"step": step, "validation_ql": score} | self.validation.terms)
+        if not np.isfinite(score) and step not in self.folder.validations():  # One that has scored before is kept.
+            checkpoints.remove(self.folder, step)
+        self.folder.log({"step": step, "validation_ql": self._finite(score)} | self.validation.terms)
         log.info(f"step {step:,} of {self.config.train.steps:,}: {news}validation QL {score:.4f}")
