@@ -39,8 +39,8 @@ class Ablation:
     settings: dict[str, Any]
 
     def fit(self, history: Panel) -> Forecaster:
-        from srvp_jax.methods.video.method import VideoMethod
         from srvp_jax.methods.video.run import Run
+        from srvp_jax.methods.video.train import VideoMethod
 
         config = load_config("daily").override(data={"loader": "memory"})
         config = config.override(forecast=self.settings)

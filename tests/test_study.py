@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -122,8 +121,8 @@ def test_the_longest_runs_go_first_and_large_ones_go_alone(tmp_path, monkeypatch
 
 
 def test_workers_share_a_gpus_memory(tmp_path, monkeypatch):
-    def side_by_side(train, configs, count, prepare):
-        with workers._workers(count, prepare) as (pool, _):
+    def side_by_side(train, configs, count):
+        with workers._workers(count) as (pool, _):
             options.append(pool.submit(generate_pjrt_gpu_plugin_options).result())
 
     options = []
@@ -135,9 +134,13 @@ def test_workers_share_a_gpus_memory(tmp_path, monkeypatch):
     assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
 
 
+def die(config, folder):
+    signal.raise_signal(signal.SIGKILL)
+
+
 def test_a_killed_worker_is_named_as_the_cause(tmp_path):
     with pytest.raises(UserError, match="A worker was killed"):
-        workers._side_by_side(print, {tmp_path: load_config("smoke")}, 2, partial(signal.raise_signal, signal.SIGKILL))
+        workers._side_by_side(die, {tmp_path: load_config("smoke")}, 2)
 
 
 @pytest.fixture

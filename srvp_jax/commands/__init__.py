@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from data_pipeline.errors import UserError
 from srvp_jax.console import ConsoleHandler, send_messages
-from srvp_jax.training.memory import if_out_of_memory
+from srvp_jax.training.memory import if_out_of_memory, share_one_heap
 from srvp_jax.training.signals import exit_on_signals
 
 COMMANDS = {
@@ -32,8 +32,6 @@ def main(args: Sequence[str] | None = None) -> None:
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary, add_help=False)
     command = parser.parse_args(args[:1]).command
-    from srvp_jax.commands.process import share_one_heap  # Not at the top, so that --help stays instant.
-
     share_one_heap()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Imports and JAX's tracing make millions of lasting objects. Searching them for garbage takes a sixth of a command.

@@ -1,55 +1,22 @@
 """Settings of the whole process that make JAX faster. A command may choose these; importing the library must not."""
 
-import ctypes
 import logging
 import os
-import platform
 import sys
-import threading
-import time
 from functools import cache
 
 from data_pipeline.cache import MOST_BYTES, cache_folder, trim
 from srvp_jax.config import Config
+from srvp_jax.training.memory import keep_freed_memory
 
 log = logging.getLogger(__name__)
 
-M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 SMALLEST_SPLIT = 2**13
 """In activations of a frame. A smaller model's devices would mostly wait for each other."""
 FEWEST_CLIPS = 8
 """For each device, since each also transforms and updates every weight."""
 FORECAST_DEVICES = 4
 """At most: each takes over a gigabyte, and the run may come from a larger machine."""
-
-
-def share_one_heap() -> None:
-    """Call before any thread starts. The heap that glibc would make for it keeps no large block, and XLA may get it."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
-
-
-def keep_freed_memory() -> None:
-    """By default glibc returns large blocks to the system, and every step would fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in (M_ARENA_MAX, 1), (M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0):
-            ctypes.CDLL(None).mallopt(option, value)
-        threading.Thread(target=_release_holes, daemon=True).start()
-
-
-def _release_holes() -> None:
-    """A heap that grows by much has left a large freed block unused, and this gives it back.
-
-    On glibc 2.36, repeating a program that needs 0.6 GB of scratch took 0.9 GB with this, and 1.4 GB without.
-    """
-    libc = ctypes.CDLL(None)
-    libc.sbrk.restype, libc.sbrk.argtypes = ctypes.c_size_t, [ctypes.c_ssize_t]
-    end = libc.sbrk(0)
-    while True:
-        time.sleep(0.5)
-        if libc.sbrk(0) - end > 2**29:
-            libc.malloc_trim(0)
-            end = libc.sbrk(0)
 
 
 def split_cpu(config: Config, most: int = sys.maxsize) -> None:
@@ -62,8 +29,8 @@ def split_cpu(config: Config, most: int = sys.maxsize) -> None:
     from data_pipeline.windows import stretch_length
 
     flags, batch = os.environ.get("XLA_FLAGS", ""), config.train.batch_size
-    runs = batch // stretch_length(batch, config.train.run_length)
-    counts = [count for count in range(2, min(cpu_count(), batch // FEWEST_CLIPS, most) + 1) if runs % count == 0]
+    stretches = batch // stretch_length(batch, config.train.run_length)
+    counts = [n for n in range(2, min(cpu_count(), batch // FEWEST_CLIPS, most) + 1) if stretches % n == 0]
     if counts and config.frame_activations >= SMALLEST_SPLIT and "device_count" not in flags:
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(counts[-1]))
         # XLA would abort when one device is 40 seconds late, as it may be on a busy machine.

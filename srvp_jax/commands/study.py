@@ -35,7 +35,7 @@ def main(args: Sequence[str]) -> None:
     from srvp_jax.evaluation.study import study
     from srvp_jax.report.study import sections_of
 
-    claims = study(config, flags.out, flags.seeds, None, flags.baselines, flags.workers, tune_process, command)
+    claims = study(config, flags.out, flags.seeds, None, flags.baselines, flags.workers, command)
     for name, table in ("claims.csv", claims.tests), ("seeds.csv", claims.seeds):
         with replacing(flags.out / name) as scratch:
             write_csv(table, scratch)

@@ -61,7 +61,7 @@ def evaluate(
     origins = _origins(panel, named, data if isinstance(data, DataConfig) else DataConfig(), start)
     folds = folds_of(panel, origins, refit_every, window)
     if named and refit_every:
-        from srvp_jax.methods.video.method import VideoMethod
+        from srvp_jax.methods.video.train import VideoMethod
 
         methods |= {name: VideoMethod(run.config, Path(workdir or cache_folder())) for name, run in named.items()}
     else:

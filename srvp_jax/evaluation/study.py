@@ -1,6 +1,6 @@
 """The paper's study: every variant over several seeds, with equal budgets, scored beside the baselines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,12 +24,11 @@ def study(
     data: pd.DataFrame | None = None,
     baselines: str | Sequence[str] | None = None,
     workers: int | None = None,
-    prepare: Callable[[], None] | None = None,
     command: Command = Command(),  # noqa: B008 (frozen)
 ) -> Claims:
     """Train or resume `folder/runs/<variant>-<seed>`, with `config` as Video-Full, and score them on the test span.
 
-    `data` stands in for the config's source. `workers` and `prepare` are those of `train_all`.
+    `data` stands in for the config's source. `workers` is the number of runs trained at a time.
     """
     require(seeds > 0, f"--seeds must be above zero, not {seeds}.")
     require(workers is None or workers > 0, f"--workers must be above zero, not {workers}.")
@@ -50,7 +49,7 @@ def study(
         for variant, names in groups.items()
         for name, seed in zip(names, numbers, strict=True)
     }
-    train_all(panel, history_rows, configs, workers, prepare, command.config_name)
+    train_all(panel, history_rows, configs, workers, command.config_name)
     return Claims(evaluate(list(configs), baselines=baselines), groups)
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -37,15 +37,6 @@ HOSTS_CONFER_EVERY = 10
 """In steps: asking whether any host has been stopped makes all of them wait."""
 
 
-class Validation(Protocol):
-    @property
-    def terms(self) -> dict[str, float]:
-        """What is logged beside a loss. Only losses on the same terms can be compared."""
-        ...
-
-    def loss(self, states: list[TrainState]) -> float: ...
-
-
 @dataclass
 class Loop:
     folder: TrainingFolder
@@ -53,7 +44,9 @@ class Loop:
     devices: Devices
     stepper: Callable[[list[TrainState], int], Stepper]
     """Given the states, and the number of steps finished."""
-    validation: Validation
+    validation_loss: Callable[[list[TrainState]], float]
+    validation_terms: dict[str, float]
+    """What is logged beside that loss. Only losses on the same terms can be compared."""
     states: list[TrainState]
     step: int
     """The number of steps finished."""
@@ -83,7 +76,7 @@ class Loop:
         return [
             step
             for step in self.folder.steps()
-            if (step in lines and not self.validation.terms.items() <= lines[step].items())
+            if (step in lines and not self.validation_terms.items() <= lines[step].items())
             or (step not in lines and step == self.step and self._due(step, config.checkpoint_every))
         ]
 
@@ -182,8 +175,8 @@ class Loop:
     def _validate(self, step: int, states: list[TrainState], news: str = "") -> None:
         advice = "needs as much whatever the batch size. Free some, or use a larger device: the same command resumes."
         with if_out_of_memory(f"The checkpoint of step {step:,} is saved, and its validation {advice}"):
-            score = self.validation.loss(states)
+            score = self.validation_loss(states)
         if not np.isfinite(score) and step not in self.folder.validations():  # One that has scored before is kept.
             checkpoints.remove(self.folder, step)
-        self.folder.log({"step": step, "validation_ql": self._finite(score)} | self.validation.terms)
+        self.folder.log({"step": step, "validation_ql": self._finite(score)} | self.validation_terms)
         log.info(f"step {step:,} of {self.config.train.steps:,}: {news}validation QL {score:.4f}")

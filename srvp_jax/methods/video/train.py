@@ -26,7 +26,7 @@ from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
 from srvp_jax.training.loop import Loop
 from srvp_jax.training.memory import if_out_of_memory
-from srvp_jax.versions import library_versions
+from srvp_jax.versions import key_of, library_versions
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,20 @@ def train(config: Config, workdir: str | Path, data: pd.DataFrame | None = None)
     the run.
     """
     return train_on(*load_data(config, Path(workdir), Command(), data), config, Path(workdir))
+
+
+@dataclasses.dataclass(frozen=True)
+class VideoMethod:
+    """A config as a Method, for backtests."""
+
+    config: Config
+    folder: Path
+
+    def fit(self, history: Panel) -> Run:
+        """Trains in a folder named for the code, the config and the history, so a second call finds the work done."""
+        workdir = Path(self.folder) / f"{history.dates[-1].date()}-{key_of(history, self.config)}"
+        trained = train_on(dataclasses.replace(history, task=self.config.task), len(history), self.config, workdir)
+        return trained or Run(workdir, None, *self.config.classes)
 
 
 @if_out_of_memory("Use fewer series or rows, smaller frames, or a machine with more.")
@@ -83,7 +97,7 @@ def train_on(
                 f"{len(panel.series)} series, {history_rows:,} rows up to {moment(history.dates[-1])}, in {workdir}"
             )
         stepper, validation = partial(model.stepper, training, devices), Validation(model, history, split)
-        Loop(folder, config, devices, stepper, validation, states, int(resumed)).run()
+        Loop(folder, config, devices, stepper, validation.loss, validation.terms, states, int(resumed)).run()
         with devices.together():
             run = Run(workdir, None, *config.classes) if devices.leads else None
             if run and config.forecast.samples:

@@ -24,7 +24,7 @@ from data_pipeline.panel import Panel
 from srvp_jax.config import Config
 from srvp_jax.console import console, progress_bar, send_messages
 from srvp_jax.methods.video.folder import RunFolder
-from srvp_jax.training.memory import host_memory, share_gpu
+from srvp_jax.training.memory import host_memory, keep_freed_memory, share_gpu
 from srvp_jax.training.signals import stop_requests
 
 log = logging.getLogger(__name__)
@@ -36,18 +36,15 @@ ACTIVATION_BYTES = 32
 GPU_SHARE = 0.75
 """Of a GPU's memory, for all workers together. JAX would allow each process as much."""
 
-Prepare = Callable[[], None] | None
-
 
 def train_all(
     panel: Panel,
     history_rows: int,
     configs: Mapping[Path, Config],
     workers: int | None = None,
-    prepare: Prepare = None,
     config_name: str | None = None,
 ) -> None:
-    """Train each config in its folder, or carry on there. Each worker process calls `prepare` before JAX loads."""
+    """Train each config in its folder, or carry on there."""
     if workers and workers > 1:
         share_gpu()
     train, left = partial(_train, panel, history_rows, config_name), {}
@@ -62,7 +59,7 @@ def train_all(
 
         devices = Devices.for_batch(next(iter(left.values())).train.batch_size)
         log.info(f"Training {len(left)} of {len(configs)} runs on {devices}, {count} at a time.")
-        _side_by_side(train, left, count, prepare)
+        _side_by_side(train, left, count)
         return
     for number, (folder, config) in enumerate(left.items(), 1):
         log.info(f"{folder.name} ({number} of {len(left)})")
@@ -86,9 +83,9 @@ def _workers_that_fit(configs: Mapping[Path, Config]) -> int:
     return int(min(joblib.cpu_count(), 0.6 * host_memory() / max(map(_bytes, configs.values())))) if on_cpu() else 1
 
 
-def _side_by_side(train: Callable, configs: Mapping[Path, Config], count: int, prepare: Prepare) -> None:
+def _side_by_side(train: Callable, configs: Mapping[Path, Config], count: int) -> None:
     warn_once = cache(log.warning)
-    with _workers(count, prepare) as (pool, messages), progress_bar() as progress:
+    with _workers(count) as (pool, messages), progress_bar() as progress:
         bar = progress.add_task("training, steps", total=sum(config.train.steps for config in configs.values()))
         left = {pool.submit(train, config, folder): folder.name for folder, config in configs.items()}
         while left:
@@ -110,13 +107,13 @@ def _side_by_side(train: Callable, configs: Mapping[Path, Config], count: int, p
 
 
 @contextmanager
-def _workers(count: int, prepare: Prepare) -> Iterator[tuple[ProcessPoolExecutor, Queue]]:
+def _workers(count: int) -> Iterator[tuple[ProcessPoolExecutor, Queue]]:
     """The processes, and the queue of their warnings."""
     context = loky.backend.get_context()  # Unlike Python's own, it does not run the user's script again in each.
     numbers, messages, (lifeline, held) = context.Queue(), context.Queue(), context.Pipe(duplex=False)
     for number in range(count):
         numbers.put(number)
-    pool = ProcessPoolExecutor(count, context, _settle, (numbers, count, lifeline, messages, prepare))
+    pool = ProcessPoolExecutor(count, context, _settle, (numbers, count, lifeline, messages))
     with lifeline, held, pool:
         try:
             yield pool, messages
@@ -127,7 +124,7 @@ def _workers(count: int, prepare: Prepare) -> Iterator[tuple[ProcessPoolExecutor
             raise
 
 
-def _settle(numbers: Queue, count: int, lifeline: Connection, messages: Queue, prepare: Prepare) -> None:
+def _settle(numbers: Queue, count: int, lifeline: Connection, messages: Queue) -> None:
     """In a new worker."""
     cores = sorted(os.sched_getaffinity(0))[: joblib.cpu_count()] if hasattr(os, "sched_getaffinity") else []
     if own := cores[numbers.get() :: count]:
@@ -135,8 +132,7 @@ def _settle(numbers: Queue, count: int, lifeline: Connection, messages: Queue, p
     threadpool_limits(1)
     if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:
         os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", f"{GPU_SHARE / count:.3f}")
-    if prepare:
-        prepare()
+    keep_freed_memory()
     console.quiet = True
     send_messages(logging.handlers.QueueHandler(messages), logging.WARNING)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C reaches the parent too, which speaks for all.
