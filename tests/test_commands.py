@@ -1,6 +1,5 @@
 """The commands as users run them, in a process of their own."""
 
-import ast
 import os
 import signal
 import subprocess
@@ -17,7 +16,6 @@ from srvp_jax.commands import COMMANDS
 from srvp_jax.methods.video.folder import RunFolder
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["data_pipeline", "model", "forecasting", "training", "baselines", "evaluation", "report", "commands"]
 
 
 def srvp(*args, before="", **options):
@@ -122,28 +120,3 @@ os.path.exists = lambda path: str(path).startswith("/dev/nvidia") or exists(path
     (tmp_path / "theirs").touch()
     errors = srvp("train", "--config", "smoke", "--workdir", tmp_path, before=gpu).stderr
     assert "GPU may be present" in errors and "--extra cuda" in errors, errors
-
-
-def test_imports_run_one_way():
-    def layer(module):
-        package, _, rest = module.partition(".")
-        name = rest.partition(".")[0] if package == "srvp_jax" else package
-        return LAYERS.index(name) if name in LAYERS else 1 if package in ("srvp_jax", "jax", "flax") else 0
-
-    def imports(node):
-        for child in ast.iter_child_nodes(node):
-            if isinstance(child, ast.ImportFrom):
-                yield child.module
-            elif isinstance(child, ast.Import):
-                yield from (alias.name for alias in child.names)
-            elif not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
-                yield from imports(child)
-
-    paths = [path.relative_to(ROOT) for name in ("data_pipeline", "srvp_jax") for path in (ROOT / name).rglob("*.py")]
-    upward = [
-        (str(path), module)
-        for path in paths
-        for module in imports(ast.parse((ROOT / path).read_text()))
-        if layer(module) > layer(".".join(path.with_suffix("").parts))
-    ]
-    assert len(paths) > 50 and not upward

@@ -209,12 +209,14 @@ def test_versions_are_added_to_and_never_replaced(here):
 
 
 KEYS = """
-import sys, types
-sys.modules["srvp_jax.methods.video.train"] = types.SimpleNamespace(train_on=lambda *args: args[3].name)
-from srvp_jax.methods.video import method, run
+import sys
+from srvp_jax.methods.video import run
 stored = run.Run(sys.argv[1])
+assert not {"jax", "orbax"} & sys.modules.keys(), "Opening a run imports neither."
+from srvp_jax.methods.video import train
+train.train_on = lambda *args: args[3].name
 print(stored._key)
-print(method.VideoMethod(stored.config, "folds").fit(stored.history))
+print(train.VideoMethod(stored.config, "folds").fit(stored.history))
 """
 
 
