@@ -1,6 +1,6 @@
 """One optimisation step, written once for a device's share of the batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -23,7 +23,7 @@ Batch = Any
 """Arrays whose first axis the devices share out."""
 
 
-class Objective(Protocol):
+class Objective(Hashable, Protocol):
     """Hashable, since it is fixed when a step is compiled."""
 
     def __call__(self, network: Any, batch: Batch, key: Array, mode: Mode) -> Metrics:
