@@ -11,7 +11,7 @@ import tyro
 
 from data_pipeline.settings import DataConfig, TaskConfig
 from srvp_jax.commands.flags import STORED, given_data, parse
-from srvp_jax.commands.output import EVALUATION, require_folder, show_and_save
+from srvp_jax.commands.output import EVALUATION, RISK, require_folder, show_and_save
 from srvp_jax.commands.process import FORECAST_DEVICES, split_cpu, tune_process
 from srvp_jax.training.memory import share_gpu
 
@@ -33,6 +33,10 @@ class Flags:
     """Fix the order of arima, which otherwise chooses its own."""
     lambdas: tuple[float, ...] = (10.0, 0.5)
     """Sign accuracy weights step h by exp(-λ (h - 1)). Each value gives a column."""
+    quantiles: tuple[float, ...] = ()
+    """Quantiles to write besides the deciles: 0.01 0.025 adds the columns q1 and q2.5."""
+    weights: Path | None = None
+    """A file with the columns series and weight. It adds the series `portfolio`, and a backtest of its risk."""
     refit_every: int | None = None
     """Walk forward: fit every method again after this many origins. Runs are trained again from their configs."""
     window: int | None = None
@@ -48,7 +52,7 @@ class Flags:
 def main(args: Sequence[str]) -> None:
     flags = parse(Flags, "evaluate", args)
     data = given_data(flags.data)
-    require_folder(flags.out, EVALUATION, flags.data.source)
+    require_folder(flags.out, [*EVALUATION, *[RISK] * bool(flags.weights)], flags.data.source)
     share_gpu()  # A training may be using it.
     if not flags.runs:  # The baselines are small.
         os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -66,6 +70,8 @@ def main(args: Sequence[str]) -> None:
         flags.end,
         flags.baselines,
         task=flags.task if any(arg.startswith("--task.") for arg in args) else None,
+        quantiles=flags.quantiles,
+        weights=flags.weights,
         lambdas=flags.lambdas,
         arima_order=flags.arima_order,
         refit_every=flags.refit_every,

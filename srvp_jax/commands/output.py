@@ -15,10 +15,14 @@ if TYPE_CHECKING:
 
 EVALUATION = "scores.csv", "forecasts.parquet", "report.html"
 STUDY = *EVALUATION, "claims.csv", "seeds.csv"
+RISK = "risk.csv"
 
 # What our earlier outputs are known by. Only the scores' columns vary: another table that has gained one is the user's.
 _FORECAST = {"method", "series", "origin", "step", "date", "point", "p_up"}
+_RISK = {"method", "step", "level", "value_at_risk", "expected_shortfall"}
 _TABLES = (
+    _RISK | {"origin", "date"},
+    _RISK | {"origins", "breaches", "breach_rate", "pinball", "kupiec_p", "christoffersen_p"},
     _FORECAST,
     {"claim", "rival", "score", "difference", "low", "high", "series", "seeds_overlap", "p", "p_holm", "finding"},
     {"variant", "score", "seeds", "mean", "min", "max"},
@@ -87,5 +91,7 @@ def show_and_save(evaluation: "Evaluation", out: Path, **report: Any) -> None:
     with working("writing the report"), replacing(out / "report.html") as page:
         write_report(evaluation, page, **report)
         evaluation.save(out)
-    console.print(f"Wrote scores.csv, forecasts.parquet and report.html to {out}")
+    console.print(
+        f"Wrote scores.csv, {'risk.csv, ' * bool(evaluation.portfolio)}forecasts.parquet and report.html to {out}"
+    )
     print(printed(evaluation))  # Last, so that a closed pipe costs no file.

@@ -14,11 +14,14 @@ from data_pipeline.loading import Data, load_like, load_panel
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.splits import first_test_row, origins_of
+from data_pipeline.weights import Weights, load_weights
 from srvp_jax.evaluation.metrics import LAMBDAS, Metric, choose_metrics
 from srvp_jax.evaluation.results import Evaluation
+from srvp_jax.evaluation.risk import FHS, Portfolio
 from srvp_jax.evaluation.runner import folds_of, run_methods
 from srvp_jax.evaluation.runs import Runs, common_task, name_runs, open_runs, refuse_seen_dates, stored_panel
-from srvp_jax.forecasting.forecast import Method
+from srvp_jax.evaluation.scores import Scoreboard
+from srvp_jax.forecasting.forecast import Method, quantile_names
 from srvp_jax.methods.baselines import BASELINES, choose_baselines
 from srvp_jax.methods.video.run import Run
 
@@ -35,6 +38,8 @@ def evaluate(
     *,
     task: TaskConfig | None = None,
     metrics: Sequence[Metric] = (),
+    quantiles: Sequence[float] = (),
+    weights: Weights | None = None,
     lambdas: Sequence[float] = LAMBDAS,
     arima_order: tuple[int, int, int] | None = None,
     refit_every: int | None = None,
@@ -46,12 +51,14 @@ def evaluate(
     `data` defaults to what the runs store, and `start` to the first row that no run has seen or, without runs, to the
     default test span. Runs keep their weights; baselines and `methods` are fitted on all rows before `start`.
     With `refit_every`, everything is fitted again after that many origins, on all earlier rows or the last `window`,
-    and runs are trained again from their configs under `workdir`.
+    and runs are trained again from their configs under `workdir`. `weights` add a portfolio and its risk.
     """
     methods, metrics = dict(methods or {}), choose_metrics(lambdas, metrics)
+    quantile_names(quantiles)  # Refuses bad ones before the work.
+    reserved = {*BASELINES, *([] if weights is None else [FHS])}
     for name in methods:
-        require(name not in BASELINES, f"The name {name} belongs to a baseline. Give your method another.")
-    named = name_runs(open_runs(runs), taken={*BASELINES, *methods})
+        require(name not in reserved, f"The name {name} belongs to a baseline. Give your method another.")
+    named = name_runs(open_runs(runs), taken={*reserved, *methods})
     task = common_task(named, task) if named else task or TaskConfig()
     methods = {**named, **methods, **choose_baselines(baselines, task, arima_order)}
     require(methods, "There is nothing to score: give a run or a baseline.")
@@ -60,6 +67,7 @@ def evaluate(
     panel = replace(_load(data, named, task, end), task=task)
     origins = _origins(panel, named, data if isinstance(data, DataConfig) else DataConfig(), start)
     folds = folds_of(panel, origins, refit_every, window)
+    held = None if weights is None else load_weights(weights, panel)
     if named and refit_every:
         from srvp_jax.methods.video.train import VideoMethod
 
@@ -67,7 +75,9 @@ def evaluate(
     else:
         refuse_seen_dates(named, panel.dates[origins[0] + 1])
     # A baseline may fail on a series, but a run is what the command is for.
-    return Evaluation(panel, origins, run_methods(methods, folds, strict=named), metrics, named, len(folds))
+    made = run_methods(methods, folds, strict=named)
+    portfolio = None if held is None else Portfolio.of(Scoreboard(panel, origins, made, metrics), held)
+    return Evaluation(panel, origins, made, metrics, named, len(folds), tuple(quantiles), portfolio)
 
 
 def compare(

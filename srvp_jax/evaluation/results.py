@@ -1,6 +1,6 @@
 """The forecasts of several methods over one span, and all that can be said about them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from data_pipeline.cache import replacing
 from data_pipeline.errors import UserError, require
 from data_pipeline.heatmap import Frames
 from data_pipeline.spreadsheet import write_csv
+from srvp_jax.evaluation.risk import Portfolio
 from srvp_jax.evaluation.scores import Scoreboard
 from srvp_jax.evaluation.significance import p_next_day
 from srvp_jax.evaluation.verdicts import QUESTIONS, Headline, Verdict, headline_of, judge
@@ -26,6 +27,10 @@ class Evaluation(Scoreboard):
     """The runs among the methods, by their names here."""
     folds: int = 1
     """How many times each method was fitted."""
+    quantiles: Sequence[float] = ()
+    """Those that tables of forecasts have besides the deciles."""
+    portfolio: Portfolio | None = None
+    """Its series joins the tables of forecasts and of scores by series, but no mean over the series."""
 
     def __repr__(self) -> str:
         first, last = self.panel.dates[[self.origins[0] + 1, self.origins[-1] + self.panel.task.horizon]]
@@ -35,7 +40,7 @@ class Evaluation(Scoreboard):
     @cached_property
     def forecasts(self) -> pd.DataFrame:
         """A row for each forecast value. On a large panel, `made` and `forecasts_of` take far less memory."""
-        return pd.concat(map(self.forecasts_of, self.made), ignore_index=True)
+        return pd.concat(map(self.forecasts_of, self._with_forecasts), ignore_index=True)
 
     def video(self, method: str, origin: int) -> tuple[Frames, Frames]:
         """A run's context and future as they came, and the same with the future that it predicts."""
@@ -44,10 +49,30 @@ class Evaluation(Scoreboard):
         true = run.frames(self.panel, np.arange(origin - context, origin + horizon) + 1)
         return true, np.concatenate([true[:context], run.predicted_frames(self.panel, origin)])
 
+    @property
+    def _boards(self) -> list[Scoreboard]:
+        return [self, self.portfolio] if self.portfolio else [self]
+
+    @property
+    def _with_forecasts(self) -> list[str]:
+        return list({method: None for board in self._boards for method in board.made})
+
     def forecasts_of(self, method: str) -> pd.DataFrame:
-        frame = self.made[method].to_frame(self.panel, self.origins)
+        boards = [board for board in self._boards if method in board.made]
+        frame = pd.concat(board.made[method].to_frame(board.panel, self.origins, self.quantiles) for board in boards)
         frame.insert(0, "method", method)
-        return frame
+        return frame.reset_index(drop=True)
+
+    def scores(self, by: str | Sequence[str] = ()) -> pd.DataFrame:
+        table = super().scores(by)
+        return pd.concat([table, self.portfolio.scores(by)]) if self.portfolio and "series" in by else table
+
+    @property
+    def risk(self) -> pd.DataFrame:
+        """The backtest of the portfolio's value at risk, by method, step and level."""
+        if self.portfolio is None:
+            raise UserError("Risk is that of a portfolio: give weights.")
+        return self.portfolio.risk
 
     @cached_property
     def failures(self) -> pd.DataFrame:
@@ -75,7 +100,7 @@ class Evaluation(Scoreboard):
         return pd.Series(tests, name="next_day_p").rename_axis(["method", "series"])
 
     def save(self, folder: str | Path) -> None:
-        """Write `scores.csv` and `forecasts.parquet`."""
+        """Write `scores.csv` and `forecasts.parquet`, and for a portfolio `risk.csv`."""
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         by_series = self.scores("series")
@@ -86,7 +111,7 @@ class Evaluation(Scoreboard):
         table = pd.concat([part.reset_index() for part in parts]).astype({"step": "Int64"})
 
         # One method at a time: the whole table of a large panel would take gigabytes.
-        frames = filter(len, map(self.forecasts_of, self.made))
+        frames = filter(len, map(self.forecasts_of, self._with_forecasts))
         tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
         if (part := next(tables, None)) is None:
             raise UserError(f"Every method failed on every series. The first cause: {self.failures['cause'][0]}")
@@ -97,3 +122,6 @@ class Evaluation(Scoreboard):
                 writer.write_table(part)
                 for part in tables:
                     writer.write_table(part)
+            if self.portfolio:
+                with replacing(folder / "risk.csv") as scratch:
+                    write_csv(self.risk, scratch)

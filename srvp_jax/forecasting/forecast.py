@@ -19,7 +19,16 @@ Samples = Float[np.ndarray, "samples steps series"]
 DECILES = np.arange(1, 10) / 10
 LEVELS = np.array([0.01, 0.025, 0.05, *DECILES, 0.95, 0.975, 0.99])
 """The deciles, and the tails on either side of them."""
-QUANTILE_COLUMNS = [f"q{level}" for level in range(10, 100, 10)]
+
+
+def quantile_names(levels: Sequence[float] | np.ndarray) -> dict[str, float]:
+    """The column of each level, in ascending order: q1 for 0.01, and q2.5 for 0.025."""
+    for level in levels:
+        require(0 < level < 1, f"Quantiles must lie between 0 and 1, as 0.025 for 2.5% does. {level:g} does not.")
+    return {"q" + np.format_float_positional(100 * level, 10, trim="-"): level for level in sorted(levels)}
+
+
+QUANTILE_COLUMNS = list(quantile_names(DECILES))
 
 
 def quantile_loss(actual: np.ndarray, quantiles: Float[np.ndarray, "... deciles"]) -> np.ndarray:
@@ -96,9 +105,14 @@ class Forecast:
         low, high = (np.take_along_axis(quantiles, side, axis=-1) for side in (left, left + 1))
         return low + (high - low) * ((scores - knots[left]) / np.diff(knots)[left])
 
-    def at(self, levels: Sequence[float] | np.ndarray) -> Float[np.ndarray, "origins steps series levels"]:
-        """The quantiles at any levels between 0 and 1."""
-        return self.at_scores(ndtri(np.asarray(levels, float)))
+    def at(
+        self, levels: Sequence[float] | np.ndarray, lowest: Float[np.ndarray, "#origins series"] | None = None
+    ) -> Float[np.ndarray, "origins steps series levels"]:
+        """The quantiles at any levels between 0 and 1. The line beyond the first one stops at `lowest`."""
+        values = self.at_scores(ndtri(np.asarray(levels, float)))
+        if lowest is None:
+            return values
+        return np.maximum(values, np.minimum(lowest[:, None, :, None], self._knots()[1][..., :1]), out=values)
 
     def normal_scores(self, values: Float[np.ndarray, "*#any"]) -> Values:
         """The inverse of `at_scores`. Where several quantiles equal a value, it has the highest of their scores."""
@@ -126,8 +140,8 @@ class Forecast:
             "if there is none, train again.",
         )
 
-    def to_frame(self, panel: Panel, origins: Origins) -> pd.DataFrame:
-        """A row for each value: series, origin, step, date, actual, point, p_up, q10 to q90.
+    def to_frame(self, panel: Panel, origins: Origins, quantiles: Sequence[float] = ()) -> pd.DataFrame:
+        """A row for each value: series, origin, step, date, actual, point, p_up, q10 to q90, and other `quantiles`.
 
         Every table of forecasts is made here, and holds only finite ones: what a method failed on has no row.
         """
@@ -144,8 +158,14 @@ class Forecast:
             "point": self.point.ravel(),
             "p_up": np.nan if self.p_up is None else self.p_up.ravel(),
         }
-        for decile, name in enumerate(QUANTILE_COLUMNS):
-            columns[name] = np.nan if self.quantiles is None else self.quantiles[..., decile].ravel()
+        named, lowest = quantile_names([*DECILES, *quantiles]), panel.target.lowest(panel.levels)[origins]
+        for name, level in named.items():
+            if self.quantiles is None:
+                columns[name] = np.nan
+            elif name in QUANTILE_COLUMNS:
+                columns[name] = self.quantiles[..., QUANTILE_COLUMNS.index(name)].ravel()
+            else:
+                columns[name] = self.at([level], lowest).ravel()
         return pd.DataFrame(columns)[finite.ravel()].reset_index(drop=True)
 
 

@@ -50,6 +50,7 @@ def write_report(
         "video": [play_video(evaluation, label, groups=groups) for label in unseen],
         "training": [charts.plot_training(evaluation, metric, groups) for metric in curves],
     }
+    sections = [*(Section(title, (), table) for title, table in summary.risk_tables(evaluation).items()), *sections]
     parts = {"images": images, "sections": [Section(*section) for section in sections], "lineup": lineup}
     facts = {"evaluation": evaluation, "summary": summary, "published": paper.published(evaluation) is not None}
     write_page("report.html", Path(path), title="Forecast evaluation", half=HALF, **parts, **facts)

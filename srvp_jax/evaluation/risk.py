@@ -1,0 +1,90 @@
+"""The backtest of a portfolio's value at risk, beside filtered historical simulation."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy import stats
+
+from srvp_jax.console import progress_bar
+from srvp_jax.evaluation.metrics import BOTH
+from srvp_jax.evaluation.scores import Scoreboard
+from srvp_jax.evaluation.significance import ByOrigin
+from srvp_jax.forecasting.forecast import Forecast
+from srvp_jax.forecasting.portfolio import (
+    MEASURES,
+    RISK_LEVELS,
+    filtered_history,
+    portfolio_panel,
+    portfolio_paths,
+    risk_of,
+)
+
+FHS = "fhs"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Portfolio(Scoreboard):
+    """The scores of the one series `portfolio`."""
+
+    measures: Mapping[str, Float[np.ndarray, "origins steps levels measures"]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, board: Scoreboard, weights: pd.Series) -> Self:
+        """For `FHS`, and each method that has a distribution for every holding."""
+        able = {
+            name: forecast
+            for name, forecast in board.made.items()
+            if forecast.quantiles is not None and not weights.index.isin(list(forecast.failures)).any()
+        }
+        parts, measures = defaultdict(list), defaultdict(list)
+        with progress_bar() as progress:
+            for place, origin in enumerate(progress.track(board.origins, description="portfolio")):
+                known, made = board.panel.rows(0, origin + 1), {name: able[name].take([place]) for name in able}
+                paths = portfolio_paths(made, known, weights) | {FHS: filtered_history(known, weights)}
+                for name, values in paths.items():
+                    parts[name].append(Forecast.from_samples([values]))
+                    measures[name].append(risk_of(values))
+        # It has changes, but no price whose next move could be called.
+        metrics = [replace(metric, targets=BOTH) for name, metric in board.metrics.items() if name != "next_day"]
+        made = {name: Forecast.concatenate(some) for name, some in parts.items()}
+        stacked = {name: np.stack(some) for name, some in measures.items()}
+        return cls(portfolio_panel(board.panel, weights), board.origins, made, metrics, stacked)
+
+    @cached_property
+    def risk(self) -> pd.DataFrame:
+        rows = []
+        for name, step, (place, level) in product(self.made, range(self.panel.task.horizon), enumerate(RISK_LEVELS)):
+            table = pd.DataFrame(self.measures[name][:, step, place], columns=MEASURES)
+            excess = -self.truth.actual[:, step, 0] - table["value_at_risk"]
+            breaches = (excess > 0).astype(float).where(excess.notna())
+            apart = breaches.to_numpy()[:: step + 1]  # The tests need forecasts that do not overlap.
+            rows.append(
+                {"method": name, "step": step + 1, "level": level, **table[excess.notna()].mean()}
+                | {"origins": breaches.count(), "breaches": int(breaches.sum()), "breach_rate": breaches.mean()}
+                | {"pinball": (excess * (breaches - level)).mean()}
+                | {"kupiec_p": p_kupiec(apart, level), "christoffersen_p": p_christoffersen(apart)}
+            )
+        return pd.DataFrame(rows)
+
+
+def p_kupiec(breaches: ByOrigin, level: float) -> float:
+    """Kupiec's likelihood ratio test of whether breaches are as frequent as they should be."""
+    counts = np.array([np.sum(breaches == 1), np.sum(breaches == 0)])
+    if not counts.any():
+        return np.nan
+    return float(stats.power_divergence(counts, counts.sum() * np.array([level, 1 - level]), lambda_=0).pvalue)
+
+
+def p_christoffersen(breaches: ByOrigin) -> float:
+    """Christoffersen's likelihood ratio test of whether a breach is independent of the one before it."""
+    counts = np.array([[np.sum((breaches[:-1] == i) & (breaches[1:] == j)) for j in (0, 1)] for i in (0, 1)])
+    if not (counts.any(axis=0).all() and counts.any(axis=1).all()):
+        return np.nan
+    return float(stats.chi2_contingency(counts, correction=False, lambda_=0).pvalue)
