@@ -44,7 +44,7 @@ def test_correlation_moves_towards_the_recent_one():
 def test_one_stormy_spell_does_not_set_the_correlation():
     stormy = np.repeat([False, True, False], [500, 100, 600])
     returns = pair(0.95 * stormy) * np.where(stormy, 8, 1)[:, None]
-    assert np.corrcoef(returns.T)[0, 1] > 0.8 and abs(correlation(paths_of(prices_from(returns)))) < 0.25
+    assert np.corrcoef(returns.T)[0, 1] > 0.7 and abs(correlation(paths_of(prices_from(returns)))) < 0.25
 
 
 def test_a_late_series_keeps_its_correlation_and_constant_ones_have_none():

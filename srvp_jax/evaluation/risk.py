@@ -17,14 +17,8 @@ from srvp_jax.evaluation.metrics import BOTH
 from srvp_jax.evaluation.scores import Scoreboard
 from srvp_jax.evaluation.significance import ByOrigin
 from srvp_jax.forecasting.forecast import Forecast
-from srvp_jax.forecasting.portfolio import (
-    MEASURES,
-    RISK_LEVELS,
-    filtered_history,
-    portfolio_panel,
-    portfolio_paths,
-    risk_of,
-)
+from srvp_jax.forecasting.paths import recent_ranks, shuffled
+from srvp_jax.forecasting.portfolio import MEASURES, RISK_LEVELS, filtered_history, portfolio_panel, risk_of
 
 FHS = "fhs"
 
@@ -38,16 +32,17 @@ class Portfolio(Scoreboard):
     @classmethod
     def of(cls, board: Scoreboard, weights: pd.Series) -> Self:
         """For `FHS`, and each method that has a distribution for every holding."""
-        able = {
-            name: forecast
-            for name, forecast in board.made.items()
-            if forecast.quantiles is not None and not weights.index.isin(list(forecast.failures)).any()
-        }
+        held, fractions = board.panel.select(weights.index), weights.to_numpy()[:, None]
+        columns = board.panel.table.columns.get_indexer(weights.index)
+        able = [name for name in board.made if board.made[name].quantiles is not None]
+        able = [name for name in able if not weights.index.isin(list(board.made[name].failures)).any()]
         parts, measures = defaultdict(list), defaultdict(list)
         with progress_bar() as progress:
             for place, origin in enumerate(progress.track(board.origins, description="portfolio")):
-                known, made = board.panel.rows(0, origin + 1), {name: able[name].take([place]) for name in able}
-                paths = portfolio_paths(made, known, weights) | {FHS: filtered_history(known, weights)}
+                ranks = recent_ranks(known := held.rows(0, origin + 1))  # Most of the work, and the same for all.
+                made = {name: board.made[name].take([place]).take(columns, axis=2) for name in able}
+                paths = {name: shuffled(forecast, ranks, known) @ fractions for name, forecast in made.items()}
+                paths[FHS] = filtered_history(known, fractions)
                 for name, values in paths.items():
                     parts[name].append(Forecast.from_samples([values]))
                     measures[name].append(risk_of(values))
@@ -55,7 +50,7 @@ class Portfolio(Scoreboard):
         metrics = [replace(metric, targets=BOTH) for name, metric in board.metrics.items() if name != "next_day"]
         made = {name: Forecast.concatenate(some) for name, some in parts.items()}
         stacked = {name: np.stack(some) for name, some in measures.items()}
-        return cls(portfolio_panel(board.panel, weights), board.origins, made, metrics, stacked)
+        return cls(portfolio_panel(held, fractions), board.origins, made, metrics, stacked)
 
     @cached_property
     def risk(self) -> pd.DataFrame:

@@ -7,6 +7,8 @@ stretches, so that paths move together as the series did, in the tails too.
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.signal import lfilter
 from sklearn.utils.extmath import randomized_svd
 
 from data_pipeline.errors import require
@@ -24,7 +26,7 @@ COMPONENTS = 10
 """The principal components whose correlations may move. Recent rows are too few to tell of more."""
 MOST_DEVIATIONS = 10
 """A larger move, such as the first off a peg, would be all that the correlations show."""
-SPANS = (4, 32, 256)
+MEAN_DECAYS = (0.6, 0.94, 0.992)
 """Of the exponential means that a series may return to."""
 
 Ranks = Int[np.ndarray, "steps series paths"]
@@ -51,21 +53,19 @@ def recent_ranks(panel: Panel, count: int = PATHS) -> Ranks:
     noise = np.random.default_rng(0).standard_normal((len(panel), len(panel.series)))[-len(moves) :]
     scaled = _filled((moves.to_numpy() / sizes[:-1]).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS), noise)
     sizes = np.nan_to_num(sizes / sizes[0], nan=1).clip(min=1 / MOST_DEVIATIONS)
-    returns = _with_recent_correlations(scaled + 1e-6 * noise) * sizes[:-1]  # The noise breaks ties.
+    returns = np.asfortranarray(_with_recent_correlations(scaled + 1e-6 * noise) * sizes[:-1])  # Noise breaks ties.
 
-    starts = np.arange(len(returns) - horizon + 1)
-    levels = pd.DataFrame(returns.cumsum(axis=0) - returns)
-    pulls = np.stack([levels - levels.ewm(span=span).mean() for span in SPANS], axis=1)[starts]
-    stretches = returns[starts[:, None] + np.arange(horizon)]
-    pulls, stretches = ((part / sizes[starts, None]).transpose(2, 0, 1) for part in (pulls, stretches))
+    # A value spans the returns of its period or, for a level, all since the origin.
+    spans = np.tri(horizon) - np.tri(horizon, k=-(panel.task.first_value or horizon))
+    starts = len(returns) - horizon + 1
+    stretches = spans @ (sliding_window_view(returns.T, starts, axis=1) / sizes.T[:, None, :starts])
     # What the distance from its means foretold is no surprise. Noise around a level would otherwise seem to persist.
-    stretches = (stretches - pulls @ _regress(pulls, stretches)).transpose(1, 2, 0)
-    surprises = stretches[np.linspace(0, starts[-1], count).round().astype(int)]
-    template = panel.join(len(panel) - 1, 1e-3 * surprises)  # Only the order counts, and small moves cannot overflow.
-    order = np.ascontiguousarray(np.moveaxis(template, 0, -1)).argsort(axis=-1)
+    distances = np.stack([lfilter([0, decay], [1, -decay], returns.T) / sizes.T[:, :-1] for decay in MEAN_DECAYS], 1)
+    stretches -= _regress(distances[..., :starts].mT, stretches.mT).mT @ distances[..., :starts]
+    order = stretches.take(np.linspace(0, starts - 1, count).round().astype(int), axis=-1).argsort(axis=-1)
     ranks = np.empty_like(order)
     np.put_along_axis(ranks, order, np.arange(count), axis=-1)
-    return ranks
+    return ranks.swapaxes(0, 1)
 
 
 def volatility(returns: Rows) -> Float[np.ndarray, "rows+1 series"]:
