@@ -42,7 +42,7 @@ def results(renderer: Renderer, panel: Panel, precision: str) -> dict[str, np.nd
     video = renderer.render(panel)
     model = Generative(renderer)
     graph, (state,) = model.graph, model.initial_states()
-    batch = loss.Clips(video[0, 100 * np.arange(1, 9)[:, None] + np.arange(16)], renderer.heatmap.mask[[0] * 8])
+    batch = loss.Clips(video[0, 100 * np.arange(1, 9)[:, None] + np.arange(16)], np.ones((8, 16, 64, 64, 1), bool))
     function = step.sharded(partial(step.device_step, graph, loss.Elbo(15, 15), Mode(half=half)), devices.mesh)
     hyper = step.hyper_at(config.train, 0)
     after, metrics = jax.device_get(function(devices.replicate(state), devices.split(batch), hyper))

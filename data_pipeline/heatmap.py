@@ -65,6 +65,13 @@ class Heatmap:
         greys = np.pad(grey_levels(np.nan_to_num(numbers)), [(0, 0), (0, 1), (0, 0)])
         return np.ascontiguousarray(greys[:, self._series_of_pixel].swapaxes(0, 1))
 
+    def shown(
+        self, known: Bool[np.ndarray, "stretches frames series"], patches: Int[np.ndarray, " stretches"]
+    ) -> Bool[np.ndarray, "stretches frames height width 1"]:
+        """The pixels that show something that is known."""
+        known = np.pad(known, [(0, 0), (0, 0), (0, 1)])
+        return np.stack([own[:, self._series_of_pixel[patch], None] for own, patch in zip(known, patches, strict=True)])
+
     def read(
         self, averages: Float[np.ndarray, "*any patches tiles channels"]
     ) -> Float[np.ndarray, "*any series channels"]:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,16 @@ class Layout:
     @property
     def patches(self) -> int:
         return 1 + max(patch for patch, _, _ in self.cells)
+
+    def with_series(self, added: Sequence[str]) -> "Layout":
+        """The new series get patches of their own, so the others' frames stay as they were.
+
+        Unnamed series fill the last patch, since a model takes a black tile for a crash.
+        """
+        patches = range(self.patches, self.patches + math.ceil(len(added) / math.prod(self.shape)))
+        cells = [(patch, row, column) for patch in patches for row, column in np.ndindex(self.shape)]
+        unnamed = [f"\0{number}" for number in range(len(cells) - len(added))]
+        return Layout((*self.series, *added, *unnamed), self.shape, (*self.cells, *cells))
 
 
 def make_layout(training: Panel, config: LayoutConfig, frame_size: int) -> Layout:

@@ -81,6 +81,11 @@ class Panel:
         """What is scored: `values`, but NaN wherever one rests on a filled gap."""
         return self.target.values(self.table).to_numpy(float)
 
+    @cached_property
+    def started(self) -> Bool[np.ndarray, "rows series"]:
+        """Only a series that has a value at an origin is forecast from it."""
+        return np.isfinite(self.values)
+
     def future_rows(self, origins: Origins) -> Int[np.ndarray, "origins steps"]:
         """The rows that are forecast from each origin."""
         return origins[:, None] + np.arange(1, self.task.horizon + 1)

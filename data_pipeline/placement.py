@@ -83,7 +83,7 @@ def embed(training: Panel) -> Float[np.ndarray, "series 2"]:
     from scipy.spatial import ConvexHull
     from sklearn.manifold import TSNE
 
-    histories = training.values[training.task.first_value :].T
+    histories = np.nan_to_num(training.values[training.task.first_value :].T)
     tsne = TSNE(perplexity=min(30, max(1, (series - 1) / 3)), metric="cosine", init="random", random_state=0)
     points = tsne.fit_transform(histories).astype(float)
     # The smallest bounding rectangle has a side along an edge of the hull. QJ lets the points lie on one line.

@@ -74,13 +74,9 @@ class TaskConfig:
         require(self.season is None or self.season > 0, "--task.season must be above zero.")
 
     @property
-    def prices(self) -> bool:
-        return self.target == "change"
-
-    @property
     def first_value(self) -> int:
         """The first row that has a value to forecast."""
-        return self.period if self.prices else 0
+        return self.period if self.target == "change" else 0
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ config = load_config("smoke")
 model = SRVP(Vgg(config.model, (6, 6, 1)), config.task, nnx.Rngs(0))
 state = jax.tree.map(lambda leaf: leaf.astype(float) if leaf.ndim else leaf, initial_state(model))
 rng = np.random.default_rng(0)
-batch = Clips(rng.integers(0, 256, (8, 16, 6, 6, 1), np.uint8), rng.random((8, 6, 6, 1)) < 0.9)
+batch = Clips(rng.integers(0, 256, (8, 16, 6, 6, 1), np.uint8), rng.random((8, 16, 6, 6, 1)) < 0.9)
 step, hyper = partial(device_step, nnx.graphdef(model), Elbo(15, 4), Mode()), hyper_at(config.train, 0)
 
 if form == "pmap":

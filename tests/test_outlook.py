@@ -91,7 +91,7 @@ def test_the_true_values_chain_back_to_the_true_levels(task):
     outlook = outlook_of(whole.rows(0, 50), whole.values[None, 50:])
     assert np.allclose(outlook.view(levels=True).paths().loc[0], whole.table[50:])
     assert list(outlook.dates) == list(whole.dates[50:])
-    assert len(fan_chart(outlook).axes) == (6 if task.prices else 3)
+    assert len(fan_chart(outlook).axes) == (6 if task.target == "change" else 3)
 
 
 def test_names_stay_text_and_small_prices_keep_their_digits():

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import srvp_jax as srvp
+from data_pipeline.heatmap import Heatmap
 from srvp_jax.commands import train as train_command
 
 
@@ -42,7 +43,9 @@ def test_it_gives_the_same_forecasts(released):
 
 @pytest.mark.parametrize("by", ["python", "command"])
 def test_it_resumes_and_ends_like_an_unbroken_run(released, by, monkeypatch):
-    config = srvp.load_run("run").config
+    config, shown = srvp.load_run("run").config, Heatmap.shown
+    # The release took blank frames for data, such as the seasonal encoding's first season.
+    monkeypatch.setattr(Heatmap, "shown", lambda heatmap, known, patches: shown(heatmap, known | True, patches))
     if by == "python":
         srvp.train(config, "run")
     else:

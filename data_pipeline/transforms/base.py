@@ -36,6 +36,10 @@ class Transform(ABC):
     def fit(cls, history: Panel) -> Self:
         return cls()
 
+    def with_series(self, history: Panel) -> Self:
+        """For a history that has the series that it was fitted on, and more after them."""
+        return self.fit(history)
+
     @abstractmethod
     def encode(self, panel: Panel) -> Numbers:
         """Tiles saturate at about 6 on either side of zero. NaN stands for nothing to show."""

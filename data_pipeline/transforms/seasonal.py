@@ -53,7 +53,8 @@ class Seasonal(Transform):
         pattern, memory = self._pattern(panel), 0.5 ** (1 / SEASONS)
         for origin, numbers in zip(origins, frames, strict=True):
             values = numbers[..., 0] * self.unit
-            expected = np.tile(pattern[origin + 1 - self.season : origin + 1], (len(values), 1, 1))
+            season = pattern[origin + 1 - self.season : origin + 1]
+            expected = np.tile(np.where(np.isnan(season), panel.values[origin], season), (len(values), 1, 1))
             for step in range(values.shape[1]):
                 place, departure = step % self.season, values[:, step].copy()
                 values[:, step] += expected[:, place]

@@ -37,7 +37,8 @@ class Truth:
 
     @cached_property
     def actual(self) -> Values:
-        return self.panel.outcomes[self.panel.future_rows(self.origins)]
+        outcomes = self.panel.outcomes[self.panel.future_rows(self.origins)]
+        return np.where(self.panel.started[self.origins, None], outcomes, np.nan)
 
     @cached_property
     def deviation(self) -> Float[np.ndarray, " series"]:

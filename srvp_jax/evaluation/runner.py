@@ -64,15 +64,20 @@ def run_methods(
         for name, method in methods.items()
         if name not in baselines
     } | _run_baselines(baselines, folds)
-    made = {}
-    for name in methods:
-        forecast = Forecast.concatenate(parts.pop(name))
-        # A number that is not finite is a failure too, or a method could better its mean by leaving out hard days.
-        gaps = dict.fromkeys(forecast.broken(folds[0].panel.series), "Its forecasts are not all finite.")
-        if name in strict:
-            forecast.require_finite(folds[0].panel.series, f"{name}'s")
-        made[name] = replace(forecast, failures=gaps | dict(forecast.failures))
-    return made
+    return {
+        name: Forecast.concatenate(
+            [_finite(name, *pair, name in strict) for pair in zip(parts.pop(name), folds, strict=True)]
+        )
+        for name in methods
+    }
+
+
+def _finite(name: str, forecast: Forecast, fold: Fold, strict: bool) -> Forecast:
+    """A number that is not finite is a failure too, or a method could better its mean by leaving out hard days."""
+    if strict:
+        forecast.require_finite(fold.panel, fold.origins, f"{name}'s")
+    gaps = dict.fromkeys(forecast.broken(fold.panel, fold.origins), "Its forecasts are not all finite.")
+    return replace(forecast, failures=gaps | dict(forecast.failures))
 
 
 def _checked(name: str, method: Method, fold: Fold, strict: bool) -> Forecast:

@@ -127,13 +127,13 @@ class Forecast:
         parts = [np.isfinite(part) for part in (self.point, self.p_up) if part is not None]
         return np.all(parts, axis=0) & (self.quantiles is None or np.isfinite(self.quantiles).all(axis=-1))
 
-    def broken(self, series: Sequence[str]) -> list[str]:
+    def broken(self, panel: Panel, origins: Origins) -> list[str]:
         """The series with a number that is not finite, and no cause in `failures`."""
-        whole = self.finite().all(axis=(0, 1))
-        return [name for name, ok in zip(series, np.ravel(whole), strict=True) if not ok and name not in self.failures]
+        whole = (self.finite() | ~panel.started[origins, None]).all(axis=(0, 1))
+        return [name for name, ok in zip(panel.series, whole, strict=True) if not ok and name not in self.failures]
 
-    def require_finite(self, series: Sequence[str], whose: str = "The") -> None:
-        broken = self.broken(series)
+    def require_finite(self, panel: Panel, origins: Origins, whose: str = "The") -> None:
+        broken = self.broken(panel, origins)
         require(
             not broken,
             f"{whose} forecasts of {listed(broken)} are not finite. Look for a wild value in the data; "
@@ -146,7 +146,7 @@ class Forecast:
         Every table of forecasts is made here, and holds only finite ones: what a method failed on has no row.
         """
         if not (finite := self.finite()).all():
-            self.require_finite(panel.series)
+            self.require_finite(panel, origins)
         origin, step, series = np.indices(self.point.shape).reshape(3, -1)
         row = panel.future_rows(origins)[origin, step]
         columns = {
@@ -166,7 +166,7 @@ class Forecast:
                 columns[name] = self.quantiles[..., QUANTILE_COLUMNS.index(name)].ravel()
             else:
                 columns[name] = self.at([level], lowest).ravel()
-        return pd.DataFrame(columns)[finite.ravel()].reset_index(drop=True)
+        return pd.DataFrame(columns)[(finite & panel.started[origins, None]).ravel()].reset_index(drop=True)
 
 
 def in_batches(panel: Panel, origins: Origins) -> list[Origins]:

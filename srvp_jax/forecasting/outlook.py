@@ -39,7 +39,7 @@ class Outlook:
         if stale := list(panel.table.columns[~panel.observed[-1]]):
             log.warning(f"The last row has no value of {listed(stale)}, so the forecast starts from an earlier one.")
         made = forecaster.forecast(panel.extended(), np.array([len(panel) - 1]))
-        made.require_finite(panel.series)
+        made.require_finite(panel, np.array([len(panel) - 1]))
         return cls(
             method, panel, made, partial(joint_paths, made, panel, draws), panel.target.unit(), history.dates[-1]
         )

@@ -60,7 +60,7 @@ def clip_loss(
     clips: Int[Array, "time clips"],
     noise: Noise,
     mode: Mode,
-    mask: Float[Array, "clips height width 1"] | float = 1.0,
+    mask: Bool[Array, "frames height width 1"] | None = None,
 ) -> tuple[Loss, States, Float[Array, "decoded clips height width channels"]]:
     """The loss, the states and the decoded frames of `clips`, which index the distinct `frames`.
 
@@ -74,8 +74,9 @@ def clip_loss(
     prior = Gaussian.from_head(model.prior(states[:-1]))
     decoded = model.decode(content, _at_times(states, noise.decoded_frames), mode)
 
-    scale, errors = model.config.obs_scale, decoded - frames[_at_times(clips, noise.decoded_frames)]
-    nll = mask * (0.5 * (errors / scale) ** 2 + math.log(scale * math.sqrt(2 * math.pi)))
+    scale, chosen = model.config.obs_scale, _at_times(clips, noise.decoded_frames)
+    nll = 0.5 * ((decoded - frames[chosen]) / scale) ** 2 + math.log(scale * math.sqrt(2 * math.pi))
+    nll = nll if mask is None else nll * mask[chosen]
     nll = nll.mean(2).mean(2) * math.prod(nll.shape[2:4])  # XLA would merge two sums into one that rounds more.
     terms = Loss(
         nll=nll * (len(clips) / len(decoded)),
@@ -90,8 +91,8 @@ class Clips(NamedTuple):
     """Stretches of consecutive frames. Every window in a stretch is a clip."""
 
     frames: UInt8[Array | np.ndarray, "stretches frames height width channels"]
-    mask: Bool[Array | np.ndarray, "stretches height width 1"]
-    """The pixels that show a series."""
+    mask: Bool[Array | np.ndarray, "stretches frames height width 1"]
+    """The pixels that show a series, where it was observed."""
 
 
 class Elbo(NamedTuple):
@@ -109,4 +110,4 @@ class Elbo(NamedTuple):
         clips = jnp.asarray(starts + np.arange(self.window)[:, None])
         places = lax.axis_index(mode.axis) * len(starts) + jnp.arange(len(starts))
         noise = draw_noise(network, key, places, self.window, self.decoded, dtype)
-        return clip_loss(network, frames, clips, noise, mode, jnp.asarray(batch.mask)[starts // length])[0]._asdict()
+        return clip_loss(network, frames, clips, noise, mode, lax.collapse(jnp.asarray(batch.mask), 0, 2))[0]._asdict()

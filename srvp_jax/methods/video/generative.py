@@ -56,10 +56,14 @@ class Generative:
             numbers, heatmap = renderer.transform.encode(training), renderer.heatmap
             key, steps = key_of(training, heatmap.layout, frame, joblib.hash(numbers)), range(step, train.steps)
             loaded = load_batches(renderer.config.data.loader, key, lambda: heatmap.paint(numbers), windows, steps)
-            return (list(map(Clips, frames, renderer.heatmap.mask[patches])) for patches, frames in loaded)
+            known = np.isfinite(numbers).all(axis=-1) & np.isfinite(training.outcomes)
+            return (
+                list(map(Clips, frames, map(heatmap.shown, known[rows], patches)))
+                for (patches, frames), (_, rows) in zip(loaded, map(windows.batch, steps), strict=True)
+            )
 
-        patches, rows = windows.batch(0)
-        blank = Clips(np.zeros((*rows[0].shape, *frame), np.uint8), renderer.heatmap.mask[patches[0]])
+        shape = *windows.batch(0)[1][0].shape, *frame
+        blank = Clips(np.zeros(shape, np.uint8), np.ones((*shape[:-1], 1), bool))
         objective = Elbo(window, min(train.decoded_frames or window, window))
         return Stepper(renderer.config, self.graph, objective, blank, load, devices, states, step)
 

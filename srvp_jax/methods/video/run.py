@@ -13,8 +13,8 @@ from data_pipeline import cache
 from data_pipeline.errors import require, require_local
 from data_pipeline.heatmap import Frames
 from data_pipeline.panel import Origins, Panel
-from data_pipeline.splits import origins_of
-from data_pipeline.wording import moment
+from data_pipeline.splits import origins_of, split_history
+from data_pipeline.wording import listed, moment
 from srvp_jax.console import working
 from srvp_jax.forecasting.forecast import Forecast, Forecaster
 from srvp_jax.methods.calibration import CalibratedForecaster, Errors
@@ -101,15 +101,33 @@ class Run:
         return CalibratedForecaster(forecaster, errors, counts, self.history.dates[-1])
 
     def own(self, panel: Panel) -> Panel:
-        """The run's series out of `panel`, in the run's order and under its task."""
-        return dataclasses.replace(panel.select(self.renderer.layout.series), task=self.config.task)
+        """The run's series out of `panel`, in the run's order and under its task. One that it lacks is all gaps."""
+        table = panel.table.reindex(columns=list(self.renderer.layout.series))
+        return dataclasses.replace(panel, table=table, task=self.config.task)
+
+    def for_series(self, panel: Panel) -> "Run":
+        """The same weights, for a panel that may have series that they were not trained on."""
+        if not (added := [name for name in panel.series if name not in self.renderer.layout.series]):
+            return self
+        require(
+            self.config.model.shared and self.config.layout.kind != "deepinsight",
+            f"{self.name} has weights for each of its series, so it cannot forecast {listed(added)}. Train again.",
+        )
+        run = self.at(self.step)
+        run.renderer = dataclasses.replace(self.renderer, layout=self.renderer.layout.with_series(added))
+        validation = self.history.dates[split_history(self.history, self.config.data.validation_share).validation_start]
+        training = run.own(panel).rows(0, max(panel.dates.searchsorted(validation), 1))
+        run.renderer = dataclasses.replace(run.renderer, transform=self.renderer.transform.with_series(training))
+        run.history = run.own(self.history)
+        return run
 
     def fit(self, history: Panel) -> Self:
         """As a Method, a run keeps its weights."""
         return self
 
     def forecast(self, panel: Panel, origins: Origins) -> Forecast:
-        """For the run's series, in the order that they have in `panel`."""
+        if (run := self.for_series(panel)) is not self:
+            return run.forecast(panel, origins)
         own, stored, last = self.own(panel), self._stored, self.history.dates[-1]
         first, needed = panel.dates[origins[0]], self.renderer.fewest_rows
         require(first >= last, f"The model saw data up to {moment(last)}, so it cannot forecast from {moment(first)}.")
@@ -121,8 +139,9 @@ class Run:
         else:
             if not stored and self._folder.forecasts.exists() and self.step == self._folder.best_step():
                 log.info(f"{self.name}'s stored forecasts are stale. `srvp train --workdir {self.path}` renews them.")
+            own = own if origins[-1] + own.task.horizon < len(own) else own.extended()
             made = self.forecaster.forecast(own, origins).floored(own, origins)
-        return made.take([own.series.index(name) for name in panel.series if name in own.series], axis=2)
+        return made.take([own.series.index(name) for name in panel.series], axis=2)
 
     def frames(self, panel: Panel, rows: np.ndarray) -> Frames:
         return self.renderer.heatmap.paint(self.renderer.transform.encode(self.own(panel))[rows]).swapaxes(0, 1)
@@ -149,7 +168,7 @@ class Run:
             stored["errors"] = self.forecaster.counts
         if len(origins := origins_of(len(self.history), len(self.panel), self.config.task)):
             made = self.forecast(self.panel, origins)
-            made.require_finite(self.panel.series, "The weights are saved, but their test")
+            made.require_finite(self.panel, origins, "The weights are saved, but their test")
             stored |= {"origins": origins, **made.arrays()}
         cache.store(self._key, stored, self._folder.forecasts)
         self._stored = stored

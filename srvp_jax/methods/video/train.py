@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import logging
+import uuid
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -50,7 +51,8 @@ class VideoMethod:
 
     def fit(self, history: Panel) -> Run:
         """Trains in a folder named for the code, the config and the history, so a second call finds the work done."""
-        workdir = Path(self.folder) / f"{history.dates[-1].date()}-{key_of(history, self.config)}"
+        edits = [uuid.uuid4() for kind in self.config.classes if kind]  # A user's class may have changed.
+        workdir = Path(self.folder) / f"{history.dates[-1].date()}-{key_of(history, self.config, *edits)}"
         trained = train_on(dataclasses.replace(history, task=self.config.task), len(history), self.config, workdir)
         return trained or Run(workdir, None, *self.config.classes)
 
