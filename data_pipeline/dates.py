@@ -1,4 +1,4 @@
-"""What the spacing of a panel's dates implies: the next dates, the skipped ones, and the length of a season."""
+"""What the spacing of a panel's dates implies: the next dates, and the length of a season."""
 
 import holidays
 import numpy as np
@@ -6,17 +6,20 @@ import pandas as pd
 
 from data_pipeline.errors import require
 from data_pipeline.settings import TaskConfig
-from data_pipeline.wording import counted, moment, tell
+from data_pipeline.wording import are_steps
 
 DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
 _RECENT = 2000  # rows: a calendar may have changed long ago
+WEEKS = 8  # that show which weekdays and hours have rows
 _SUMMER_TIMES = "America/New_York", "Europe/Berlin", "Australia/Sydney", "Pacific/Auckland"  # a zone for each rule
 
 
 def future_dates(dates: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
     """The dates of the next `n` rows, on the calendar that `dates` keep."""
+    if n == 0:
+        return dates[:0]
     require(len(dates) > 1, "One row does not show how the dates are spaced.")
-    recent, last, spacing = dates[-_RECENT:], dates[-1], _spacing(dates)
+    recent, last, spacing = dates[-_RECENT:], dates[-1], spacing_of(dates)
     if months := _months(spacing):
         future = _months_ahead(recent, months, n)
     elif spacing > DAY:
@@ -26,63 +29,45 @@ def future_dates(dates: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
     elif spacing < DAY and (recent[1:] - recent[:-1]).max() == spacing:
         future = pd.date_range(last + spacing, periods=n, freq=spacing)
     else:
-        local = _in_zone(dates, zone := _session_zone(dates))
+        local = in_zone(dates, zone := session_zone(dates))
         times = _times_of_day(local, spacing)
         days = _open_days(local.normalize().unique()[-_RECENT:], n // len(times) + 3)
-        future = _in_utc(_each_time(days, times), zone).unique()
+        future = in_utc(_each_time(days, times), zone).unique()
         future = future[future > last][:n]
     return pd.DatetimeIndex(future, freq=None, name=dates.name).as_unit(dates.unit)
 
 
 def season_of(dates: pd.DatetimeIndex, task: TaskConfig) -> int:
     """The rows in a season: a day of hours, a week of days, or a year of weeks or months. 1 if there is none."""
-    if task.season or len(dates) < 2:
+    if task.season or len(dates) < 2 or are_steps(dates):
         return task.season or 1
-    spacing = _spacing(dates)
+    spacing = spacing_of(dates)
     if months := _months(spacing):
         return 12 // months if 12 % months == 0 else 1
     if spacing < DAY:
-        return len(_times_of_day(_in_zone(dates, _session_zone(dates)), spacing))
+        return len(_times_of_day(in_zone(dates, session_zone(dates)), spacing))
     if spacing == DAY:
-        return len(_usual(dates[-_RECENT:].day_of_week))
+        return len(_weekdays(dates))
     return 52 if spacing == 7 * DAY else 1
 
 
-def without_skips(table: pd.DataFrame) -> pd.DataFrame:
-    """Levels get an empty row for each hour or day that they skip, which would otherwise shift their seasons."""
-    dates = table.index
-    if len(dates) < 2 or (spacing := _spacing(dates)) > DAY:
-        return table
-    local = _in_zone(dates, zone := _session_zone(dates))
-    days, times = pd.date_range(local[0].normalize(), local[-1]), _times_of_day(local, spacing)
-    days = days[days.day_of_week.isin(_usual(local[-_RECENT:].day_of_week))]
-    if (len(days) - 2) * len(times) > 1.5 * len(dates):  # These rows keep no calendar.
-        return table
-    usual = _in_utc(_each_time(days, times), zone).as_unit(dates.unit)
-    skipped = usual[(usual > dates[0]) & (usual < dates[-1])].difference(dates)
-    if skipped.empty:
-        return table
-    tell(f"Added {counted(len(skipped), 'empty row')} for skipped dates, from {moment(skipped[0])} on.")
-    return table.reindex(dates.union(skipped).rename(dates.name))
-
-
-def _session_zone(dates: pd.DatetimeIndex) -> str | None:
+def session_zone(dates: pd.DatetimeIndex) -> str | None:
     """In UTC, a market's hours move with daylight saving. This is a zone in which they stay, if they move."""
-    if (spacing := _spacing(dates)) >= DAY:
+    if (spacing := spacing_of(dates)) >= DAY:
         return None
     opens = dates[1:][np.diff(dates) > spacing + 2 * HOUR]
     if len(opens) <= max(2, (dates[-1] - dates[0]).days / 3):  # It does not close each night.
         return None
-    steady = {zone: pd.Index(_in_zone(opens, zone).time).value_counts().max() for zone in (None, *_SUMMER_TIMES)}
+    steady = {zone: pd.Index(in_zone(opens, zone).time).value_counts().max() for zone in (None, *_SUMMER_TIMES)}
     best = max(steady, key=steady.__getitem__)
     return best if 3 * steady[best] > len(opens) else None
 
 
-def _in_zone(dates: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
+def in_zone(dates: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
     return dates.tz_localize("UTC").tz_convert(zone).tz_localize(None)
 
 
-def _in_utc(dates: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
+def in_utc(dates: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
     return dates.tz_localize(zone or "UTC", ambiguous=True, nonexistent="shift_forward").tz_convert(None)
 
 
@@ -90,7 +75,7 @@ def _each_time(days: pd.DatetimeIndex, times: pd.TimedeltaIndex) -> pd.DatetimeI
     return pd.DatetimeIndex(np.add.outer(days.to_numpy(), times.to_numpy()).ravel())
 
 
-def _spacing(dates: pd.DatetimeIndex) -> pd.Timedelta:
+def spacing_of(dates: pd.DatetimeIndex) -> pd.Timedelta:
     return pd.Series(dates[-_RECENT:]).diff().quantile(0.5, interpolation="lower")
 
 
@@ -120,6 +105,10 @@ def _usual(values: pd.Index) -> pd.Index:
     return counts.index[counts >= counts.max() / 3].sort_values()
 
 
+def _weekdays(days: pd.DatetimeIndex) -> pd.Index:
+    return _usual(days[-7 * WEEKS :].day_of_week)
+
+
 def _times_of_day(dates: pd.DatetimeIndex, spacing: pd.Timedelta) -> pd.TimedeltaIndex:
     recent = dates[dates > dates[-1] - max(30 * DAY, spacing)]
     return _usual(recent - recent.normalize())
@@ -128,7 +117,7 @@ def _times_of_day(dates: pd.DatetimeIndex, spacing: pd.Timedelta) -> pd.Timedelt
 def _open_days(days: pd.DatetimeIndex, n: int) -> pd.DatetimeIndex:
     """At least `n` days with rows, from the last of `days` on."""
     ahead = pd.date_range(days[-1], periods=8 * n + 14)
-    ahead = ahead[ahead.day_of_week.isin(_usual(days.day_of_week))]
+    ahead = ahead[ahead.day_of_week.isin(_weekdays(days))]
     closed = pd.DatetimeIndex(list(holidays.financial_holidays("NYSE", years=range(days[0].year, ahead[-1].year + 1))))
     past = closed[(days[0] <= closed) & (closed <= days[-1])]
     # Other exchanges share up to four of the ten, so nearly all must have been kept.

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
-from data_pipeline.covariates import no_covariates
+from data_pipeline.covariates import SHARED, no_covariates
 from data_pipeline.dates import future_dates
-from data_pipeline.errors import require
+from data_pipeline.errors import UserError, require
 from data_pipeline.settings import TaskConfig
 from data_pipeline.targets import TARGETS, Paths, Rows, Target
+from data_pipeline.wording import listed, moment
+
+ENDED = 10  # rows: a series that is absent for fewer is on holiday, not late or ended
 
 Origins = Int[np.ndarray, " origins"]
 """Row numbers, ascending. A forecast made at an origin may use that row and the ones before it."""
@@ -109,5 +112,19 @@ class Panel:
 
     def extended(self) -> "Panel":
         """With an empty row for each step after the last, so that the last row can be an origin."""
-        ahead = future_dates(self.dates, self.task.horizon)
-        return replace(self, table=self.table.reindex(self.dates.append(ahead)))
+        given = self.known.index[self.known.index > self.dates[-1]][: self.task.horizon]
+        dates = self.dates.append(given.as_unit(self.dates.unit))
+        dates = dates.append(future_dates(dates, self.task.horizon - len(given))).rename(self.dates.name)
+        return replace(self, table=self.table.reindex(dates))
+
+    def require_known(self) -> None:
+        """Refuses a forecast from the last row that lacks a known covariate, unless for a series that has ended."""
+        running = [SHARED, *self.table.columns[self.observed[-ENDED:].any(axis=0)]]
+        ahead = self.known.loc[:, self.known.columns.isin(running, level=1)].reindex(self.extended().dates[len(self) :])
+        for name in ahead.columns[ahead.isna().any()].unique(0):
+            empty = ahead[name].isna()
+            whose = "" if SHARED in empty else f" of {listed(empty.columns[empty.any()], 3)}"
+            raise UserError(
+                f"The forecast needs {name}{whose} on {listed(map(moment, ahead.index[empty.any(axis=1)]), 4)}. Add a "
+                "row for each of these dates, with the known covariates filled in and the series empty."
+            )

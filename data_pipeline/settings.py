@@ -22,7 +22,11 @@ class DataConfig:
     column: str | None = None
     """The column that holds the price, where a file has several for each series."""
     tickers: tuple[str, ...] = ()
-    """The series to download from Yahoo or to keep from a file. Default: the paper's nine assets, or the whole file."""
+    """The series to download or keep. Default: the paper's nine assets, a run's own, or else `all` of the file."""
+    known: tuple[str, ...] = ()
+    """Covariates that are known ahead, such as holidays. Their future values go in rows whose series are empty."""
+    past: tuple[str, ...] = ()
+    """Covariates that are known only up to the origin."""
     wide: bool = False
     """Read every column of numbers as a series, even where they look like one asset's open, high, low and close."""
     date_order: Literal["auto", "dmy", "mdy", "ymd"] = "auto"
@@ -31,8 +35,12 @@ class DataConfig:
     """The decimal mark. `auto` refuses a file that leaves it open, as 1,234 does."""
     encoding: str = "utf-8"
     """The encoding of a text file, such as cp1252."""
-    late: Literal["wait", "drop"] = "wait"
-    """What to do about series that start late. `wait`: begin once all have started. `drop`: leave them out."""
+    missing: tuple[float, ...] | None = None
+    """The numbers that stand for a missing value. Default: codes such as -99.99, where they lie far from the rest."""
+    gaps: Literal["keep", "zero"] = "keep"
+    """`zero`: once a series has started, an absent row or an empty cell is a zero, as in a list of sales."""
+    late: Literal["keep", "wait", "drop"] = "keep"
+    """A series that starts late. `keep`: it is a gap until then. `wait`: begin once all have started. `drop` it."""
     start: datetime.date | None = None
     """Rows before this date are left out."""
     end: datetime.date | None = None
@@ -52,6 +60,13 @@ class DataConfig:
         require(not (self.start and self.end and self.start > self.end), "--data.start must not be after --data.end.")
         require(not (self.wide and self.column), "Give --data.wide or --data.column, not both.")
         require(0 < self.validation_share < 1, "--data.validation_share must lie between 0 and 1.")
+        for name in self.covariates:
+            twice = self.covariates.count(name) > 1 or name in (*self.tickers, self.column)
+            require(not twice, f"{name} is named twice. A column is forecast, or known ahead, or past.")
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        return (*self.known, *self.past)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,10 @@ from made_up import random_prices
 from data_pipeline.dates import future_dates, season_of
 from data_pipeline.errors import UserError
 from data_pipeline.settings import DataConfig, TaskConfig
+from data_pipeline.skips import with_skipped
 from data_pipeline.sources import as_table
+
+WAIT, LEVELS = DataConfig(late="wait"), TaskConfig(target="level")
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +28,9 @@ def every_day(rows, series):
 def test_a_late_series_is_named_and_can_be_dropped(caplog):
     prices = random_prices(100)
     prices.iloc[:80, 2] = np.nan
-    assert as_table(prices).index[0] == prices.index[80]
+    np.testing.assert_array_equal(as_table(prices), prices)
+    assert "start late, and are gaps until then: C (2010-04-26)" in caplog.text
+    assert as_table(prices, WAIT).index[0] == prices.index[80]
     assert "most of the history: the first 80 of 100 rows" in caplog.text
     assert "C (2010-04-26)" in caplog.text
     assert as_table(prices, DataConfig(late="drop")).shape == (100, 2)
@@ -38,11 +43,12 @@ def test_holidays_and_early_ends_stay_empty(caplog):
     assert "end early: C (2010-03-26)" in caplog.text
 
 
-def test_series_that_never_overlap_are_refused():
+def test_series_that_never_overlap_cannot_be_waited_for():
     prices = random_prices(100, 2)
     prices.iloc[40:, 0] = prices.iloc[:50, 1] = np.nan
     with pytest.raises(UserError, match="share no dates: A"):
-        as_table(prices)
+        as_table(prices, WAIT)
+    assert len(as_table(prices)) == 90
 
 
 def test_weekends_are_kept_only_if_every_series_has_them():
@@ -60,8 +66,9 @@ def test_later_rows_never_change_earlier_ones(seed, gaps, cut):
     prices = prices.mask(rng.random(prices.shape) < gaps)
     prices.iloc[: rng.integers(20), 0] = prices.iloc[rng.integers(40, 80) :, 1] = np.nan
     prices.loc[(prices.index.day_of_week >= 5) & (np.arange(80) < rng.integers(80)), "C"] = np.nan
-    table = as_table(prices)
-    pd.testing.assert_frame_equal(as_table(prices[:cut]), table[: prices.index[cut - 1]])
+    for config in DataConfig(), WAIT:
+        table = as_table(prices, config)
+        pd.testing.assert_frame_equal(as_table(prices[:cut], config), table[: prices.index[cut - 1]])
     assert table.iloc[0].notna().all()
     np.testing.assert_array_equal(table.iloc[0], prices.ffill().loc[table.index[0]])
     np.testing.assert_array_equal(table[1:], prices.loc[table.index[1:]])
@@ -141,3 +148,79 @@ def test_exchange_holidays_are_skipped_where_the_history_skips_them():
 def test_the_real_calendar_of_2019(shared):
     days = pd.read_csv(shared / "data/paper_close.csv", index_col=0, parse_dates=True).index
     assert list(future_dates(days[:-252], 252)) == list(days[-252:])
+
+
+def ones(dates):
+    return pd.DataFrame({"A": 1.0}, dates)
+
+
+@pytest.mark.parametrize("freq", ["MS", "ME", "BME", "QS", "QE", "YS", "W-SUN", "2W", "D", "B", "h"])
+@pytest.mark.parametrize("empty", [False, True], ids=["absent", "empty"])
+def test_skipped_periods_keep_the_season_in_phase(freq, empty):
+    dates = pd.date_range("1900-01-01", periods=120, freq=freq)
+    table, skipped = ones(dates), dates[[50, 51, 70, 118]]
+    table.loc[skipped] = np.nan
+    mended = as_table(table if empty else table.dropna(), task=LEVELS)
+    assert list(mended.index) == list(dates) and list(mended.index[mended["A"].isna()]) == list(skipped)
+
+
+def test_a_week_that_grows_keeps_its_earlier_rows():
+    dates = pd.bdate_range("2022-01-03", periods=400).append(pd.date_range("2023-07-15", periods=100))
+    assert list(as_table(ones(dates), task=LEVELS).index) == list(dates)
+    assert [season_of(dates[:rows], LEVELS) for rows in (400, 500)] == [5, 7]
+
+
+@given(
+    seed=st.integers(0, 999), freqs=st.lists(st.sampled_from(["h", "6h", "D", "B", "W", "MS"]), min_size=2, max_size=2)
+)
+def test_later_rows_never_change_the_dates_that_were_filled_in(seed, freqs):
+    rng = np.random.default_rng(seed)
+    first = pd.date_range("2001-01-01", periods=150, freq=freqs[0])
+    dates = first.union(pd.date_range(first[-1].ceil("D"), periods=150, freq=freqs[1]))
+    dates = dates[rng.random(len(dates)) > 0.15]
+    whole = with_skipped(dates)
+    for cut in rng.integers(2, len(dates), 4):
+        assert list(with_skipped(dates[:cut])) == list(whole[whole <= dates[cut - 1]])
+
+
+@pytest.mark.parametrize(
+    ("freq", "live", "following"),
+    [("W-MON", "2024-06-21", "2024-06-24"), ("W-FRI", "2024-06-19", "2024-06-21"), ("MS", "2024-06-28", "2024-07-01")],
+)
+def test_an_unfinished_week_or_month_is_left_out(freq, live, following):
+    dates = pd.date_range(end=live, periods=40, freq=freq)
+    table = as_table(ones(dates.append(pd.to_datetime([live]))))
+    assert list(table.index) == list(dates) and future_dates(table.index, 1)[0] == pd.Timestamp(following)
+
+
+def test_a_week_that_a_holiday_ends_early_is_whole():
+    dates = pd.date_range(end="2019-04-12", periods=40, freq="W-FRI").append(pd.to_datetime(["2019-04-18"]))
+    assert len(as_table(ones(dates))) == 41
+
+
+@pytest.mark.parametrize("freq", ["D", "W", "MS", "ME"])
+@pytest.mark.parametrize("items", [1, 3])
+def test_absent_rows_of_sales_may_be_zeros(caplog, freq, items):
+    dates = pd.date_range("2023-01-01", periods=200, freq=freq, name="ds")
+    sales = pd.DataFrame(np.random.default_rng(0).poisson(0.6, (200, items)), dates).add_prefix("sku")
+    sales.iloc[[0, -1]] = 1
+    rows = sales.reset_index().melt("ds", var_name="unique_id", value_name="y").query("y > 0")
+    for task in None, LEVELS:
+        assert as_table(rows, task=task).sum().tolist() == sales.sum().tolist()
+        np.testing.assert_array_equal(as_table(rows, DataConfig(gaps="zero"), task), sales)
+    assert "absent rows may be zeros. To read them so, give --data.gaps zero" in caplog.text
+
+
+@pytest.mark.parametrize("code", [-99.99, -999, -9999, 9999.9])
+def test_a_code_for_a_missing_value_is_a_gap(caplog, code):
+    returns = 100 * random_prices(60).pct_change()[1:]
+    returns.iloc[[5, 6, 40], 1] = np.nan
+    np.testing.assert_array_equal(as_table(returns.fillna(code)), returns)
+    assert f"Read {code} as a missing value" in caplog.text
+    np.testing.assert_array_equal(as_table(returns.fillna(code), DataConfig(missing=())), returns.fillna(code))
+    np.testing.assert_array_equal(as_table(returns.fillna(7), DataConfig(missing=(7,))), returns)
+
+
+def test_a_value_among_its_like_is_no_code():
+    table = pd.DataFrame({"A": [-120, 40, -99, 3], "B": [9999, 9000, 9999, 10100]}, pd.date_range("2020", periods=4))
+    np.testing.assert_array_equal(as_table(table), table)

@@ -6,7 +6,6 @@ import pytest
 from made_up import prices_from, random_prices
 
 from data_pipeline import adjustments
-from data_pipeline.dates import without_skips
 from data_pipeline.loading import load_panel
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
@@ -51,7 +50,7 @@ def test_skipped_dates_do_not_shift_a_season(frequency, season):
     dates = pd.date_range("2015-01-05", periods=1200, freq=frequency, name="date")
     whole = pd.DataFrame({"A": 50.0 * (np.arange(1200) % season == 4) + rng.normal(size=1200)}, dates)
     table = whole.drop(rng.choice(dates[season:-1], 50, replace=False))
-    mended = without_skips(table)
+    mended = load_panel(table, LEVELS).table
     assert list(mended.index) == list(dates) and mended.A.count() == len(table)
     assert Seasonal.fit(Panel(mended, LEVELS)).unit[0] < 2.5
     scores = evaluate(data=table, task=LEVELS, baselines="seasonal_naive").scores()
@@ -62,7 +61,7 @@ def test_skipped_dates_do_not_shift_a_season(frequency, season):
 def test_rows_at_irregular_times_are_left_alone():
     times = pd.Timestamp("2015") + pd.to_timedelta(np.random.default_rng(0).integers(60, 7200, 500).cumsum(), "s")
     table = pd.DataFrame({"A": 1.0}, times)
-    assert without_skips(table) is table
+    assert len(load_panel(table, LEVELS)) == len(table)
 
 
 def test_a_planted_asymmetry_and_drift_are_found():

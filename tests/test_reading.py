@@ -90,3 +90,14 @@ def test_prices_after_the_end_have_no_say(smoke_run):
         )
         with pytest.raises(UserError, match="-37"):
             evaluate(runs, table, baselines="up")
+
+
+def test_a_universe_that_changes(caplog):
+    caplog.set_level("INFO")
+    new = PRICES.rename(columns={"A": "a", "B": "NEW"})
+    new.iloc[:30, 1] = None
+    panel = load_like(Panel(PRICES), DataConfig(late="wait"), new, DataConfig(tickers=("all",)))
+    assert panel.series == ("A", "NEW", "C") and len(panel) == 60
+    assert "Added since the fit: NEW." in caplog.text and "Dropped since the fit: B." in caplog.text
+    with pytest.raises(UserError, match=r"needs the series B.*--data\.tickers all"):
+        assert_reads(PRICES, new)

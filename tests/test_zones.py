@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_pipeline.dates import future_dates, season_of, without_skips
+from data_pipeline.dates import future_dates, season_of
 from data_pipeline.errors import UserError
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.sources import as_table, load_table
@@ -132,7 +132,7 @@ def test_a_markets_hours_in_utc_follow_its_daylight_saving(zone):
         assert list(future_dates(bars[:cut], 20)) == list(bars[cut : cut + 20])
         assert season_of(bars[:cut], levels) == 7
     table = counting(bars).to_frame("A")
-    assert list(without_skips(table.drop(bars[[30, 500]])).index) == list(bars)
+    assert list(as_table(table.drop(bars[[30, 500]]), task=levels).index) == list(bars)
 
 
 def test_files_of_users(shared):

@@ -4,6 +4,7 @@ A file passes each stage once: `cells`, `header`, `columns`, `series` and `calen
 """
 
 import logging
+from collections import Counter
 from dataclasses import replace
 from importlib.metadata import distribution
 from pathlib import Path
@@ -11,10 +12,11 @@ from typing import Any
 
 import pandas as pd
 
+from data_pipeline.covariates import SHARED
 from data_pipeline.errors import NoData, UserError, WrongSetting, require
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.sources import limits
-from data_pipeline.sources.calendar import on_one_calendar
+from data_pipeline.sources.calendar import Tables, on_one_calendar
 from data_pipeline.sources.cells import ENDINGS, read_cells, stem_of
 from data_pipeline.sources.columns import typed_columns
 from data_pipeline.sources.header import under_header
@@ -23,19 +25,27 @@ from data_pipeline.sources.series import Found, series_of
 from data_pipeline.sources.yahoo import PAPER_END, PAPER_START, download, spelled
 from data_pipeline.wording import listed, tell
 
+ALL = ("all",)  # In capitals, it is Allstate's ticker.
 SAMPLE = ["AAPL", "AMD", "MSFT", "CVX", "XOM", "RRC", "JNJ", "MRK", "PFE"]
 
 log = logging.getLogger(__name__)
 
 
 def load_table(config: DataConfig, task: TaskConfig | None = None) -> pd.DataFrame:
-    """The source as `Panel` wants it. `task` only says whether these are prices, whose possible splits are named."""
-    config = replace(config, tickers=spelled(config.tickers)) if config.source == "yahoo" else config
-    return on_one_calendar(find_series(config), config, task)
+    """The source's series as `Panel` wants them. Without a `task`, their values show whether they are prices."""
+    return read(config, None, task).series
 
 
 def as_table(frame: pd.DataFrame, config: DataConfig = DataConfig(), task: TaskConfig | None = None) -> pd.DataFrame:
     """As `load_table`, for a wide or long DataFrame, such as yfinance's or Nixtla's `unique_id, ds, y`."""
+    return read(config, frame, task).series
+
+
+def read(config: DataConfig, frame: pd.DataFrame | None, task: TaskConfig | None) -> Tables:
+    if config.tickers == ALL:
+        config = replace(config, tickers=())
+    elif frame is None and config.source == "yahoo":
+        config = replace(config, tickers=spelled(config.tickers))
     return on_one_calendar(find_series(config, frame), config, task)
 
 
@@ -71,30 +81,38 @@ def _in_folder(folder: Path, config: DataConfig) -> Found:
     paths = [path for path in entries if path.name.lower().endswith(ENDINGS) and path.is_file()]
     if others := sorted(set(entries) - set(paths)):
         tell(f"Left out what is not a data file: {listed(path.name for path in others)}.")
-    stems = look_up(config.tickers, map(stem_of, paths))
-    if config.tickers and stems.keys() == set(config.tickers):
+    stems = look_up(config.tickers + config.covariates, map(stem_of, paths))
+    if config.tickers and stems.keys() == {*config.tickers, *config.covariates}:
         paths = [path for path in paths if stem_of(path) in stems.values()]
     limits.check_table(series=len(paths))
     limits.check_bytes(sum(path.stat().st_size for path in paths))
 
-    def read(path: Path, config: DataConfig) -> Found:
+    def read_one(path: Path, config: DataConfig) -> Found:
         config = replace(config, tickers=()) if stem_of(path) in stems.values() else config
         found = _in_file(path, config)
-        return found if config.tickers or len(found.names) > 1 else found.named(stem_of(path))
+        return found if config.tickers or len(found.names) != 1 else found.named(stem_of(path))
 
     files, undecided = {}, []
     for path in paths:
         try:
-            files[path] = read(path, config)
+            files[path] = read_one(path, config)
         except NoData as error:
             log.warning(f"Left out {error}")
         except WrongSetting:
             undecided.append(path)
     orders: set[Any] = {found.date_order for found in files.values()} - {"auto"}
     for path in undecided:  # Unless the others' order settles it, this raises its error again.
-        files[path] = read(path, replace(config, date_order=min(orders)) if len(orders) == 1 else config)
+        files[path] = read_one(path, replace(config, date_order=min(orders)) if len(orders) == 1 else config)
         tell(f"Read the dates of {path.name} in the order of the other files, {min(orders)}.")
     require(files, f"{folder} holds no CSV, Parquet or Excel file with rows of data.")
     found = [files[path] for path in sorted(files)]
     names = list(dict.fromkeys(name for file in found for name in file.names))
-    return Found([table for file in found for table in file.tables], names, len(found) == 1 and found[0].unnamed)
+    # A covariate in one file, such as the weather, is for all series. In each series' own file, it is that one's.
+    holders = Counter(table.columns[0][0] for file in found for table in file.covariates)
+    covariates = tuple(
+        table.rename(columns={SHARED: file.names[0]}) if len(file.names) == 1 < holders[table.columns[0][0]] else table
+        for file in found
+        for table in file.covariates
+    )
+    tables = [table for file in found for table in file.tables]
+    return Found(tables, names, len(names) == 1 and any(file.unnamed for file in found), covariates=covariates)

@@ -18,7 +18,7 @@ from data_pipeline.wording import counted, listed, moment, tell
 
 class Columns(NamedTuple):
     numbers: pd.DataFrame
-    """The cells as they were written, indexed by `timestamps.stamps`."""
+    """The cells of numbers and of covariates as they were written, indexed by `timestamps.stamps`."""
     ids: pd.Index | None
     """In a long table, the series of each row."""
     date_order: str
@@ -42,6 +42,9 @@ def typed_columns(frame: pd.DataFrame, config: DataConfig) -> Columns:
         raise NoData("There are no rows of data.")
     kinds = zip(frame.columns.get_level_values(0), (_kind(cells) for _, cells in frame.items()), strict=True)
     columns = [_Column(i, name, names.key_of(name), kind) for i, (name, kind) in enumerate(kinds)]
+    levels = list(map(frame.columns.get_level_values, range(frame.columns.nlevels)))
+    helpers = {i for level in levels for i in np.flatnonzero(level.isin(names.covariates(level, config)))}
+    columns = [c for c in columns if c.position not in helpers]
     date, written = _date_column(frame, columns)
     stamps, order = as_dates(written, config.date_order)
     if not (dated := stamps.get_level_values("written").notna()).all():
@@ -54,7 +57,7 @@ def typed_columns(frame: pd.DataFrame, config: DataConfig) -> Columns:
     if not config.tickers and (left := dict.fromkeys(repr(c.name) for c in words if c is not id_column)):
         tell(f"Left out columns that do not hold numbers: {listed(left)}.")
     numbers = [c.position for c in columns if c not in words and c is not id_column]
-    return Columns(frame.iloc[:, numbers].set_axis(stamps), ids, order)
+    return Columns(frame.iloc[:, sorted([*numbers, *helpers])].set_axis(stamps), ids, order)
 
 
 def _clean(name: object) -> str:

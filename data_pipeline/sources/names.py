@@ -61,7 +61,13 @@ def look_up(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
 
 
 def matching(wanted: str, names: list[str]) -> list[str]:
-    return [name for name in names if name == wanted] or [name for name in names if loosely(name) == loosely(wanted)]
+    loose = loosely(wanted), f"column{wanted}"  # Without a header, a column goes by its number.
+    return [name for name in names if name == wanted] or [name for name in names if loosely(name) in loose]
+
+
+def covariates(columns: Iterable[str], config: DataConfig) -> dict[str, str]:
+    """The columns that are covariates, each with its name in the config."""
+    return {there: name for name in config.covariates for there in matching(name, list(columns))[:1]}
 
 
 def are_tickers(columns: Iterable[str], config: DataConfig) -> bool:

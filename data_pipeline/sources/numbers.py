@@ -37,6 +37,19 @@ def as_numbers(frame: pd.DataFrame, decimal: str, semicolons: bool) -> pd.DataFr
     return pd.DataFrame(values, frame.index, frame.columns, copy=False)
 
 
+def as_covariate(cells: pd.Series, decimal: str, semicolons: bool) -> pd.Series:
+    """Numbers, with true and false as 1 and 0; or else a category, of which an empty cell is one value."""
+    if cells.dtype.kind not in "fiu":
+        text = cells.astype(TEXT).str.strip()
+        cells = text.mask(text.str.fullmatch("(?i)true", na=False), "1").mask(
+            text.str.fullmatch("(?i)false", na=False), "0"
+        )
+        distinct = [cell for cell in cells.dropna().unique()[:1000] if not GAP.fullmatch(cell)]
+        if distinct and 2 * sum(map(is_number, distinct)) <= len(distinct):
+            return text.fillna("")
+    return as_numbers(cells.to_frame(), decimal, semicolons).iloc[:, 0]
+
+
 def _parse(frame: pd.DataFrame, decimal: str, semicolons: bool) -> np.ndarray:
     """One column after another. All cells are read together, as a file has one decimal mark."""
     cells = pd.concat([column for _, column in frame.items()], ignore_index=True).astype(TEXT)

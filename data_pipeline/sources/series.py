@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from data_pipeline.covariates import SHARED
 from data_pipeline.errors import UserError, require
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import limits, names
 from data_pipeline.sources.columns import Columns
-from data_pipeline.sources.numbers import as_numbers, has_number
+from data_pipeline.sources.numbers import as_covariate, as_numbers, has_number
 from data_pipeline.wording import listed, tell
 
 _PLAIN = ""  # the field of a column that is a series by itself
@@ -30,6 +31,8 @@ class Found(NamedTuple):
     unnamed: bool = False
     """Whether there is one series, whose name is only the file's or a default. It is always read."""
     date_order: str = "auto"
+    covariates: tuple[pd.DataFrame, ...] = ()
+    """For each file and covariate, a table whose columns are as in `covariates.py`."""
 
     def named(self, name: str) -> "Found":
         """Its one series, under another name."""
@@ -39,10 +42,23 @@ class Found(NamedTuple):
 def series_of(columns: Columns, name: str, config: DataConfig, semicolons: bool = False) -> Found:
     """Only the numbers of `config.tickers` are parsed. A lone price is called `name`."""
     frame, ids, order = columns
-    require(frame.shape[1], "Found no column of numbers beside the dates and the series' names.")
+    covariates: list[pd.DataFrame] = []
+
+    def without_covariates(frame: pd.DataFrame, ids: pd.Index | None) -> pd.DataFrame:
+        found = names.covariates(frame, config) if frame.columns.nlevels == 1 else {}
+        for there, known_as in found.items():
+            values = as_covariate(frame[[there]].iloc[:, 0], config.decimal, semicolons).to_frame(SHARED)
+            covariates.append(pd.concat({known_as: values if ids is None else _unstacked(values, ids)}, axis=1))
+        return frame.drop(columns=list(found)) if found else frame
+
+    frame = without_covariates(frame, ids)
+    if not frame.shape[1]:
+        require(covariates, "Found no column of numbers beside the dates and the series' names.")
+        return Found([], [], False, order, tuple(covariates))
     plain = ids is None and frame.columns.nlevels == 1 and (config.wide or names.are_tickers(frame, config))
     if ids is None and not plain:
         frame, ids = _stacked(frame)
+        frame = without_covariates(frame, ids)
     fields, unnamed = [] if plain else _price_fields(frame, config, long=ids is not None), False
     if fields and ids is None:  # one asset
         unnamed = names.is_field(fields[0])
@@ -50,7 +66,11 @@ def series_of(columns: Columns, name: str, config: DataConfig, semicolons: bool 
         frame = frame.to_frame(name if names.key_of(fields[0]) in names.PRICES else fields[0])
     held = list((frame.columns if ids is None else ids).unique())
     unnamed |= ids is None and len(held) == 1 and bool(_NO_NAME.fullmatch(held[0]))
-    wanted = list(names.look_up(config.tickers, held).values()) if config.tickers and not unnamed else held
+    wanted = (
+        list(names.look_up(config.tickers + config.covariates, held).values())
+        if config.tickers and not unnamed
+        else held
+    )
     limits.check_table(len(frame.index.unique()), len(wanted))
     if ids is None:
         table = as_numbers(frame.loc[:, frame.columns.isin(wanted)], config.decimal, semicolons)
@@ -62,7 +82,7 @@ def series_of(columns: Columns, name: str, config: DataConfig, semicolons: bool 
     if fields and names.key_of(fields[0]) == "prc" and (table <= 0).any(axis=None):
         tell("As in CRSP, a negative PRC is read as a mean of bid and ask, without its sign; zero as a gap.")
         table = table.abs().mask(table == 0)
-    return Found([table], held, unnamed, order)
+    return Found([table], held, unnamed, order, tuple(covariates))
 
 
 def _stacked(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Index | None]:
@@ -148,7 +168,8 @@ def _has_range(table: pd.DataFrame) -> bool:
 
 
 def _unclear(columns: list[str]) -> UserError:
+    cause = "There is no header, so it" if columns[0].startswith("column ") else "It"
     return UserError(
-        f"It is unclear which column is the price: {listed(columns, 20)}. Name it with --data.column, "
+        f"{cause} is unclear which column is the price: {listed(columns, 20)}. Name it with --data.column, "
         "choose series with --data.tickers, or give --data.wide if each column is a series."
     )

@@ -34,7 +34,7 @@ def spelled(tickers: tuple[str, ...]) -> tuple[str, ...]:
 def download(config: DataConfig) -> pd.DataFrame:
     """A column for each ticker, in the order asked for."""
     names = spelled(config.tickers)
-    tickers = list(names or PAPER_TICKERS)
+    tickers = [*(names or PAPER_TICKERS), *spelled(config.covariates)]
     limits.check_table(series=len(tickers))
     field = {"close": "Close", "adjclose": "Adj Close"}.get(key_of(config.column or "Close"))
     require(field, f"From Yahoo, --data.column is Close or 'Adj Close', not {config.column}.")

@@ -38,6 +38,7 @@ class Outlook:
             )
         if stale := list(panel.table.columns[~panel.observed[-1]]):
             log.warning(f"The last row has no value of {listed(stale)}, so the forecast starts from an earlier one.")
+        panel.require_known()
         made = forecaster.forecast(panel.extended(), np.array([len(panel) - 1]))
         made.require_finite(panel, np.array([len(panel) - 1]))
         return cls(
