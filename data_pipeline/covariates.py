@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-SHARED = ""
+SHARED = "*"  # not "", which pandas takes for an unused level
 MOST_CATEGORIES = 32
 
 Categories = dict[str, list[str]]
