@@ -91,6 +91,18 @@ class TrainConfig:
     """The share of the steps that warm up. At least 30 do."""
     clip_norm: float = 1000.0
     """Gradients with a larger global norm are scaled down to it."""
+    nll_weight: float = 1.0
+    """In SRVP's loss, the weight of the frames' negative log-likelihood."""
+    kl_y_weight: float = 1.0
+    """The weight of the first state's KL divergence from its prior."""
+    kl_z_weight: float = 1.0
+    """The weight of the KL divergence of each step's random variable from its prior."""
+    residual_norm_weight: float = 1.0
+    """The weight of the size of the residual steps."""
+    kl_warmup_share: float = 0.0
+    """The share of the steps over which both KL weights rise linearly from zero."""
+    warm_start: str | None = None
+    """A run whose best weights to start from. It must not have seen the test span's dates."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The type of the convolutions' inputs; weights and statistics stay float32. `auto` takes the faster one."""
     seed: int = 0
@@ -106,6 +118,15 @@ class TrainConfig:
         require(self.decoded_frames is None or self.decoded_frames > 0, "--train.decoded_frames must be above zero.")
         require(0 <= self.warmup_share < 1, "--train.warmup_share must be at least 0 and below 1.")
         require(0 <= self.seed < 2**32, "--train.seed must lie between 0 and 2**32 - 1.")
+        require(0 <= self.kl_warmup_share <= 1, "--train.kl_warmup_share must lie between 0 and 1.")
+        for term, weight in self.loss_weights(self.steps).items():
+            require(0 <= weight < float("inf"), f"--train.{term}_weight must be finite, and not negative.")
+
+    def loss_weights(self, step: int) -> dict[str, float]:
+        """By the terms' names, for the step that follows `step` finished ones."""
+        warm = min(step / (self.kl_warmup_share * self.steps), 1) if self.kl_warmup_share else 1
+        kl = {"kl_y": warm * self.kl_y_weight, "kl_z": warm * self.kl_z_weight}
+        return {"nll": self.nll_weight, **kl, "residual_norm": self.residual_norm_weight}
 
 
 @dataclass(frozen=True)

@@ -32,12 +32,15 @@ def _names(state: TrainState) -> list[str]:
     return [path.removesuffix(".value") for path in paths]
 
 
+def arrays_of(states: Sequence[TrainState]) -> dict[str, np.ndarray]:
+    """Each has the networks along its first axis."""
+    return dict(zip(_names(states[0]), map(np.stack, zip(*map(jax.tree.leaves, states), strict=True)), strict=True))
+
+
 def save(folder: TrainingFolder, step: int, states: Sequence[TrainState]) -> None:
-    """Each array has the networks along its first axis."""
-    arrays = map(np.stack, zip(*map(jax.tree.leaves, states), strict=True))
     try:
         with _manager(folder) as manager:
-            manager.save(step, dict(zip(_names(states[0]), arrays, strict=True)), force=True)
+            manager.save(step, arrays_of(states), force=True)
     except (OSError, ValueError) as error:
         folder.remove_leftovers()
         path, cause = folder.checkpoints / str(step), str(error).partition(" [")[0].rpartition(": ")[2]

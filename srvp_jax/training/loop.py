@@ -40,6 +40,8 @@ HOSTS_CONFER_EVERY = 10
 @dataclass
 class Loop:
     folder: TrainingFolder
+    log: Callable[[dict[str, float]], None]
+    """Adds a line to the folder's metrics, on the host that keeps it."""
     config: Config
     devices: Devices
     stepper: Callable[[list[TrainState], int], Stepper]
@@ -132,8 +134,7 @@ class Loop:
                 self._warn_if_slow(self.seconds[-1])
             if logs:
                 rate = config.batch_size * len(self.states) / float(np.mean(self.seconds))
-                if self.devices.leads:
-                    self.folder.log({"step": self.step, **line, "clips_per_second": rate})
+                self.log({"step": self.step, **line, "clips_per_second": rate})
                 show(description=f"training, loss {line['loss']:,.1f}")
                 self.seconds.clear()
             if saves or stops:
@@ -178,5 +179,5 @@ class Loop:
             score = self.validation_loss(states)
         if not np.isfinite(score) and step not in self.folder.validations():  # One that has scored before is kept.
             checkpoints.remove(self.folder, step)
-        self.folder.log({"step": step, "validation_ql": self._finite(score)} | self.validation_terms)
+        self.log({"step": step, "validation_ql": self._finite(score)} | self.validation_terms)
         log.info(f"step {step:,} of {self.config.train.steps:,}: {news}validation QL {score:.4f}")

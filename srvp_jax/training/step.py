@@ -27,7 +27,7 @@ class Objective(Hashable, Protocol):
     """Hashable, since it is fixed when a step is compiled."""
 
     def __call__(self, network: Any, batch: Batch, key: Array, mode: Mode) -> Metrics:
-        """The named terms whose sum is minimised."""
+        """The named terms whose weighted sum is minimised."""
         ...
 
 
@@ -43,6 +43,8 @@ class Hyper(NamedTuple):
     learning_rate: np.ndarray
     clip_norm: np.ndarray
     key: np.ndarray
+    weights: dict[str, np.ndarray]
+    """Of the loss's terms. One that is not named has a weight of 1."""
 
 
 def hyper_at(config: TrainConfig, step: int, member: int = 0) -> Hyper:
@@ -50,7 +52,8 @@ def hyper_at(config: TrainConfig, step: int, member: int = 0) -> Hyper:
     warmup = max(config.warmup_share * config.steps, SHORTEST_WARMUP)
     rate = config.learning_rate * min((step + 1) / warmup, 1) * (1 + np.cos(np.pi * step / config.steps)) / 2
     key = np.random.SeedSequence([config.seed, member, step]).generate_state(2)
-    return Hyper(np.asarray(rate, np.float32), np.asarray(config.clip_norm, np.float32), key)
+    weights = {term: np.asarray(weight, np.float32) for term, weight in config.loss_weights(step).items()}
+    return Hyper(np.asarray(rate, np.float32), np.asarray(config.clip_norm, np.float32), key, weights)
 
 
 def initial_state(network: nnx.Module) -> TrainState:
@@ -68,7 +71,7 @@ def device_step(
     def loss(params: nnx.State) -> tuple[Array, tuple[Metrics, nnx.State]]:
         network, key = nnx.merge(graph, params, state.statistics, copy=True), jnp.asarray(hyper.key)
         terms = objective(network, batch, jax.random.wrap_key_data(key), mode._replace(training=True, axis=AXIS))
-        total = jnp.stack(list(terms.values())).sum()
+        total = jnp.stack([hyper.weights.get(name, 1) * term for name, term in terms.items()]).sum()
         return total, ({"loss": total, **terms}, nnx.state(network, nnx.BatchStat))
 
     grads, (metrics, statistics) = jax.grad(loss, has_aux=True)(state.params)

@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
+from pandas.util import hash_pandas_object
 from pydantic import TypeAdapter
 
 from data_pipeline.cache import SCRATCH, replacing
@@ -23,6 +24,7 @@ from srvp_jax.config import Config
 from srvp_jax.training.folder import TrainingFolder
 
 FORMAT = 2
+COVARIATES = "known", "past"
 ELSEWHERE = "another --workdir (for a study or the demo, another --out)"
 
 
@@ -44,13 +46,23 @@ class Description:
     """What `--config` was: a preset's name, or the checksum of the user's own file."""
 
 
-def fingerprint(table: pd.DataFrame) -> dict[str, str]:
+def fingerprint(panel: Panel) -> dict[str, str]:
+    table = panel.table
     content = table.index.as_unit("ns").to_numpy().tobytes() + table.fillna(float("inf")).to_numpy(float).tobytes()
-    return {
+    parts = {
         "series": ", ".join(table.columns),
         "dates": f"{len(table)} rows from {moment(table.index[0])} to {moment(table.index[-1])}",
         "checksum": hashlib.sha256(content).hexdigest()[:16],
     }
+    for kind, covariates in _covariates(panel).items():
+        rows = hash_pandas_object(covariates.set_axis(covariates.index.as_unit("ns"))).to_numpy()
+        checksum = hashlib.sha256(repr(list(covariates)).encode() + rows.tobytes()).hexdigest()[:16]
+        parts[f"{kind} covariates"] = f"{', '.join(covariates.columns.unique(0))} (checksum {checksum})"
+    return parts
+
+
+def _covariates(panel: Panel) -> dict[str, pd.DataFrame]:
+    return {kind: table for kind in COVARIATES if len((table := getattr(panel, kind)).columns)}
 
 
 class RunFolder(TrainingFolder):
@@ -101,11 +113,16 @@ class RunFolder(TrainingFolder):
             return TypeAdapter(Description).validate_python(stored)
 
     def panel(self, task: TaskConfig) -> Panel:
-        with self.reading("data.parquet") as path:
-            return Panel(pd.read_parquet(path), task)
+        kinds = [kind for kind in COVARIATES if f"{kind} covariates" in self.description().data]
+        return Panel(self._table("data"), task, **{kind: self._table(kind) for kind in kinds})
+
+    def _table(self, name: str) -> pd.DataFrame:
+        with self.reading(f"{name}.parquet") as path:
+            return pd.read_parquet(path)
 
     def describe(self, description: Description, panel: Panel) -> None:
         with replacing(self.run_json) as scratch:
             scratch.write_bytes(TypeAdapter(Description).dump_json(description, indent=1))
-        with replacing(self.path / "data.parquet") as scratch:
-            panel.table.to_parquet(scratch)
+        for name, table in ({"data": panel.table} | _covariates(panel)).items():
+            with replacing(self.path / f"{name}.parquet") as scratch:
+                table.to_parquet(scratch)

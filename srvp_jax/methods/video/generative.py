@@ -2,26 +2,44 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
+import jax
 import joblib
 import numpy as np
+import pandas as pd
 from flax import nnx
+from jax import Array
+from jaxtyping import Float, UInt8
 
 from data_pipeline.heatmap import Frames
 from data_pipeline.loaders import load_batches
-from data_pipeline.panel import Panel
+from data_pipeline.panel import Origins, Panel
 from data_pipeline.windows import Windows, stretch_length
 from srvp_jax.forecasting.forecast import Forecaster
 from srvp_jax.methods.video.forecaster import SampledForecaster
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.methods.video.sampler import Sampler
+from srvp_jax.model.layers import Mode
 from srvp_jax.model.loss import Clips, Elbo
+from srvp_jax.model.platform import compiler_options
 from srvp_jax.model.srvp import SRVP
 from srvp_jax.training.devices import Devices
 from srvp_jax.training.step import TrainState, initial_state
 from srvp_jax.training.stepper import Stepper
 from srvp_jax.versions import key_of
+
+CLIP_ACTIVATIONS = 2**21
+"""In a call that infers states: the clips times a frame's activations."""
+
+
+def _last_state(
+    graph: nnx.GraphDef, params: nnx.State, statistics: nnx.State, clips: UInt8[Array, "time clips *frame"]
+) -> Array:
+    network, frames = nnx.merge(graph, params, statistics), clips.reshape(-1, *clips.shape[2:]) / np.float32(255)
+    encodings = network.encoder(frames, np.zeros(len(frames), np.float32), Mode()).reshape(*clips.shape[:2], -1)
+    no_noise = np.zeros((), np.float32)
+    return network.observe(encodings, no_noise, no_noise).states[-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +92,22 @@ class Generative:
         """Before calibration: one for the user, and a cheaper one for past origins."""
         sampler, config = self.sampler(states), self.renderer.config.forecast
         return SampledForecaster(sampler, config.draws, True), SampledForecaster(sampler, config.validation_samples)
+
+    def latent_states(
+        self, states: Sequence[TrainState], panel: Panel, origins: Origins
+    ) -> tuple[Float[np.ndarray, "origins patches state"], pd.Index]:
+        """The state y at the last context frame, with the first state and each z at its posterior mean."""
+        config, video = self.renderer.config, self.renderer.render(panel)
+        size = min(len(origins), max(CLIP_ACTIVATIONS // config.frame_activations, 1))
+        # Whole batches, so that one program is compiled.
+        rows = np.resize(origins, (-(-len(origins) // size), 1, size)) + np.arange(1 - panel.task.context, 1)[:, None]
+        infer = jax.jit(partial(_last_state, self.graph), compiler_options=compiler_options())
+        patches = [
+            np.concatenate([infer(state.params, state.statistics, video[patch, r]) for r in rows])
+            for state, own in zip(states, self.renderer.patches_of_models, strict=True)
+            for patch in own
+        ]
+        return np.stack(patches, axis=1)[: len(origins)], pd.RangeIndex(len(patches), name="patch")
 
     def predicted_frames(self, states: Sequence[TrainState], panel: Panel, origin: int) -> Frames:
         """The median of the futures."""

@@ -111,9 +111,9 @@ def differences(stored: Description, step: int, config: Config, data: dict[str, 
         for name, (old, new) in changes(stored.config, config).items()
         if not name.startswith(FREE_TO_CHANGE) or name in BINDING or (name == "train.steps" and new < step)
     ]
-    for part, new in data.items():
-        if stored.data[part] != new:
-            old, new = (listed(text.split(", "), 12) for text in (stored.data[part], new))
+    for part in data | stored.data:
+        if stored.data.get(part) != data.get(part):
+            old, new = (listed(parts.get(part, "none").split(", "), 12) for parts in (stored.data, data))
             return [*found, f"the data differ in their {part}: {old} there and {new} here"]
     if stored.history_rows != history_rows:
         found.append(f"the test span starts after row {stored.history_rows} there and {history_rows} here")

@@ -12,9 +12,10 @@ import pandas as pd
 from data_pipeline import cache
 from data_pipeline.errors import require, require_local
 from data_pipeline.heatmap import Frames
+from data_pipeline.loading import load_like
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of, split_history
-from data_pipeline.wording import listed, moment
+from data_pipeline.wording import listed, moment, shown
 from srvp_jax.console import working
 from srvp_jax.forecasting.forecast import Forecast, Forecaster
 from srvp_jax.methods.calibration import CalibratedForecaster, Errors
@@ -133,7 +134,7 @@ class Run:
         require(first >= last, f"The model saw data up to {moment(last)}, so it cannot forecast from {moment(first)}.")
         require(origins[0] + 1 >= needed, f"Too few rows: a forecast needs {needed} up to its origin.")
         known = np.isin(origins, stored.get("origins", ())).all()
-        if known and fingerprint(own.table[: origins[-1] + 1]) == fingerprint(self.panel.table[: origins[-1] + 1]):
+        if known and fingerprint(own.rows(0, origins[-1] + 1)) == fingerprint(self.panel.rows(0, origins[-1] + 1)):
             made = Forecast(stored["point"], stored["p_up"], stored["quantiles"], tails=stored["tails"])
             made = made.take(origins - stored["origins"][0])
         else:
@@ -142,6 +143,20 @@ class Run:
             own = own if origins[-1] + own.task.horizon < len(own) else own.extended()
             made = self.forecaster.forecast(own, origins).floored(own, origins)
         return made.take([own.series.index(name) for name in panel.series], axis=2)
+
+    def latent_states(
+        self, data: pd.DataFrame | None = None, start: str | None = None, end: str | None = None
+    ) -> pd.DataFrame:
+        """For each date of `data`, or of the run's own, the latent state that a forecast from it starts at.
+
+        A column is a place (a patch or a series) and a component of its state.
+        """
+        panel = self.panel if data is None else self.own(load_like(self.panel, self.config.data, data))
+        rows = pd.Series(range(len(panel)), shown(panel.dates)).iloc[self.renderer.fewest_rows - 1 :].loc[start:end]
+        require(len(rows), f"No date there has the {self.renderer.fewest_rows} rows up to it that a state needs.")
+        states, places = self.model.latent_states(self.states, panel.extended(), rows.to_numpy())
+        columns = pd.MultiIndex.from_product([places, range(states.shape[-1])], names=[places.name, "component"])
+        return pd.DataFrame(states.reshape(len(rows), -1), rows.index, columns)
 
     def frames(self, panel: Panel, rows: np.ndarray) -> Frames:
         return self.renderer.heatmap.paint(self.renderer.transform.encode(self.own(panel))[rows]).swapaxes(0, 1)

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 
@@ -23,8 +24,10 @@ from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.methods.video.resuming import Command, differences, load_data
 from srvp_jax.methods.video.run import Run
 from srvp_jax.methods.video.validation import Validation
+from srvp_jax.methods.video.warm_start import source_of, with_layout, with_weights
 from srvp_jax.training import checkpoints
 from srvp_jax.training.devices import Devices
+from srvp_jax.training.events import logging_to
 from srvp_jax.training.loop import Loop
 from srvp_jax.training.memory import if_out_of_memory
 from srvp_jax.versions import key_of, library_versions
@@ -50,9 +53,11 @@ class VideoMethod:
     folder: Path
 
     def fit(self, history: Panel) -> Run:
-        """Trains in a folder named for the code, the config and the history, so a second call finds the work done."""
+        """Trains in a folder named for all that shapes the weights, so a second call finds the work done."""
         edits = [uuid.uuid4() for kind in self.config.classes if kind]  # A user's class may have changed.
-        workdir = Path(self.folder) / f"{history.dates[-1].date()}-{key_of(history, self.config, *edits)}"
+        source = source_of(self.config, history)
+        key = key_of(history, self.config, source and joblib.hash(checkpoints.arrays_of(source.states)), *edits)
+        workdir = Path(self.folder) / f"{history.dates[-1].date()}-{key}"
         trained = train_on(dataclasses.replace(history, task=self.config.task), len(history), self.config, workdir)
         return trained or Run(workdir, None, *self.config.classes)
 
@@ -64,26 +69,29 @@ def train_on(
     history = panel.rows(0, history_rows)
     split = split_history(history, config.data.validation_share)
     training = history.rows(0, split.validation_start)
-    folder, devices, data = RunFolder(workdir), Devices.for_batch(config.train.batch_size), fingerprint(panel.table)
+    folder, devices, data = RunFolder(workdir), Devices.for_batch(config.train.batch_size), fingerprint(panel)
     shared = data, history_rows, config.data.validation_share, dataclasses.replace(config, data=DataConfig())
     checksum = np.frombuffer(hashlib.sha256(repr(shared).encode()).digest(), np.uint8)
     same = np.array_equal(devices.from_leader(checksum), checksum)
-    with ExitStack() as lock:
+    with ExitStack() as stack:
         with devices.together():
             require(same, "This host's data or settings differ from the first host's. To resume, let it see the run.")
             if devices.leads:
-                lock.enter_context(folder.locked())
+                stack.enter_context(folder.locked())
             if step := max(folder.steps(), default=0) if devices.leads else 0:
                 description = _continued(folder, step, config, data, history_rows)
                 renderer = Renderer.stored(config, description.layout, description.encoding)
             else:
                 observed = np.isfinite(history.outcomes[split.validation_start :]).any()
                 require(observed, "The validation span holds no observed value.")
-                renderer = Renderer.fit(config, training)
+                source, renderer = source_of(config, history), Renderer.fit(config, training)
+                renderer = with_layout(renderer, source) if source else renderer
                 fitted = renderer.layout, vars(renderer.transform)
                 description = Description(config, data, *fitted, history_rows, library_versions())
             model = Generative(renderer)
             states = model.initial_states()
+            if not step and source:
+                states = with_weights(states, source, config)
             if 0 < step < config.train.steps:
                 states = checkpoints.restore(folder, step, states)
             if devices.leads:
@@ -92,6 +100,7 @@ def train_on(
                 name = config_name or description.config_name
                 folder.describe(dataclasses.replace(description, config_name=name), panel)
                 folder.rewind(step)
+            add_line = stack.enter_context(logging_to(folder)) if devices.leads else lambda line: None
         resumed, states = devices.from_leader((np.int32(step), states))
         if resumed < config.train.steps:
             log.info(
@@ -99,7 +108,7 @@ def train_on(
                 f"{len(panel.series)} series, {history_rows:,} rows up to {moment(history.dates[-1])}, in {workdir}"
             )
         stepper, validation = partial(model.stepper, training, devices), Validation(model, history, split)
-        Loop(folder, config, devices, stepper, validation.loss, validation.terms, states, int(resumed)).run()
+        Loop(folder, add_line, config, devices, stepper, validation.loss, validation.terms, states, int(resumed)).run()
         with devices.together():
             run = Run(workdir, None, *config.classes) if devices.leads else None
             if run and config.forecast.samples:
