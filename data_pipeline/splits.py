@@ -1,5 +1,6 @@
 """Which rows train, validate and test."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,15 @@ def load_for_training(config: DataConfig, task: TaskConfig, data: pd.DataFrame |
     """The panel of `data`, or else of the config's source, and the number of its rows before the test span."""
     panel = load_panel(config if data is None else data, task, config)
     rows = first_test_row(panel.dates, config)
+    # A default test span leaves training enough rows: two seasons if the data have them, and else two windows.
+    if config.test_start is None and config.test_rows is None:
+        windows = task.first_value + 2 * (task.context + task.horizon)
+        for training in max(2 * panel.season, windows), min(windows, len(panel) - task.horizon):
+            if (needed := max(training + task.horizon, math.ceil(training / (1 - config.validation_share)))) <= len(
+                panel
+            ):
+                rows = max(rows, needed)
+                break
     require(rows > 0, f"Too few rows: the data have {len(panel)}, and the test span takes them all.")
     split_history(panel.rows(0, rows), config.validation_share)  # Refuses a short history before any other work.
     return panel, rows
@@ -49,9 +59,9 @@ def split_history(history: Panel, validation_share: float) -> Split:
     validation_start = rows - max(round(validation_share * rows), task.horizon)
     window = task.context + task.horizon
     require(
-        validation_start >= task.first_value + 2 * window,
+        validation_start >= task.first_value + window,
         f"Too few rows: {rows} come before the test span, and training needs at least "
-        f"{task.first_value + 2 * window} besides the {rows - validation_start} that validate.",
+        f"{task.first_value + window} besides the {rows - validation_start} that validate. Shorten --task.horizon.",
     )
     starts = range(task.first_value, validation_start - window + 1)
     return Split(validation_start, starts, origins_of(validation_start, rows, task))

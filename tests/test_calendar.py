@@ -11,7 +11,8 @@ from data_pipeline.dates import future_dates, season_of
 from data_pipeline.errors import UserError
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.skips import with_skipped
-from data_pipeline.sources import as_table
+from data_pipeline.sources import as_table, load_table
+from data_pipeline.splits import load_for_training
 
 WAIT, LEVELS = DataConfig(late="wait"), TaskConfig(target="level")
 
@@ -224,3 +225,28 @@ def test_a_code_for_a_missing_value_is_a_gap(caplog, code):
 def test_a_value_among_its_like_is_no_code():
     table = pd.DataFrame({"A": [-120, 40, -99, 3], "B": [9999, 9000, 9999, 10100]}, pd.date_range("2020", periods=4))
     np.testing.assert_array_equal(as_table(table), table)
+
+
+@pytest.mark.parametrize(
+    ("freq", "rows", "history"), [("W", 156, 128), ("MS", 60, 60), ("MS", 100, 82), ("D", 500, 400)]
+)
+def test_a_default_test_span_leaves_enough_rows(freq, rows, history):
+    table, task = ones(pd.date_range("2010", periods=rows, freq=freq)), TaskConfig("level", horizon=24)
+    assert load_for_training(DataConfig(), task, table)[1] == history
+
+
+def test_files_of_users(shared, caplog):
+    def read(name, task=None, **settings):
+        return load_table(DataConfig(str(shared / f"cases/{name}.csv"), **settings), task)
+
+    for name in "months_missing", "months_empty":
+        assert list(read(name, LEVELS).index) == list(pd.date_range("2010-01", "2024-09", freq="MS"))
+    assert future_dates(read("weekly_live_row").index, 1)[0] == pd.Timestamp("2024-06-24")
+    assert len(read("week_grows", LEVELS)) == 700
+    assert read("zero_rows_omitted").count().sum() == 623 and "--data.gaps zero" in caplog.text
+    assert read("missing_code").min(axis=None) > -10
+    assert read("late_listing").count().tolist() == [900, 900, 84]
+    assert read("whole_number_steps").shape == (300, 2)
+    assert read("years_across").shape == (64, 4)
+    assert read("two_blocks").shape == (240, 3) and "Annual Factors" in caplog.text
+    assert read("no_header", column="column 5").shape == (200, 1)

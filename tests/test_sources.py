@@ -13,11 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up import random_prices
 
+from data_pipeline.dates import future_dates
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
-from data_pipeline.settings import DataConfig
+from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.sources import as_table, limits, load_table
 from data_pipeline.spreadsheet import write_csv
+from data_pipeline.wording import shown
 from srvp_jax.commands import data as data_command
 
 PRICES = (20 * random_prices(40, 3)).round(2)
@@ -187,7 +189,7 @@ FOREIGN = BARS.set_axis(["Avaus", "Ylin", "Alin", "Päätös", "Vaihto"], axis=1
     [
         (FOREIGN.to_csv(), "--data.column", {"column": "Päätös"}, [PRICES.iat[0, 0]]),
         (PRICES[["A"]].assign(ID=20 * [1, 2]).to_csv(), "--data.wide", {"wide": True}, [PRICES.iat[0, 0], 1]),
-        (BARS.to_csv(header=False), "--data.column", {"column": "column 5"}, [PRICES.iat[0, 0]]),
+        (BARS.to_csv(header=False), "no header.*--data.column", {"column": "column 5"}, [PRICES.iat[0, 0]]),
         ("date,Close,SPY\n2020-01-02,1,2\n2020-01-03,3,4", "--data.wide", {"wide": True}, [1, 2]),
         ("date,A\n01/02/2020,1\n02/02/2020,2", "--data.date_order dmy", {"date_order": "dmy"}, [1]),
         ("date,A\n20/01/13,1\n20/01/14,2", "--data.date_order ymd", {"date_order": "ymd"}, [1]),
@@ -207,7 +209,8 @@ def test_an_ambiguous_file_is_refused_with_the_flag_that_settles_it(read, conten
     [
         ("", "empty"),
         ("date,A\n", "no rows"),
-        ("A,B\n1,2\n3,4\n", "no column of dates"),
+        ("A,B\nsoon,2\nlater,4\n", "no column of dates"),
+        (PRICES.set_axis(2000 + np.arange(40) / 12).rename_axis("when").to_csv(), "when may be time"),
         ("date,A\n2020-01-02,1\n2020-01-02,2\n", "A has two different values on 2020-01-02"),
         ("date,A,A\n2020-01-02,1,2\n", "A has two different values"),
         ("date,ticker,close\n2020-01-02,A,1\n2020-01-02,B,5\n2020-01-02,A,2\n", "A has two different values"),
@@ -263,6 +266,9 @@ def test_daylight_saving_never_shifts_a_date(read, zone):
         ("Month,A\nJan-49,1\nFeb-49,2", ["1949-01-01", "1949-02-01"]),
         ("Quarter,A\n2020Q1,1\n2020Q2,2", ["2020-01-01", "2020-04-01"]),
         ("Year,A\n1999,1\n2000,2", ["1999-01-01", "2000-01-01"]),
+        ("Year,Month,A\n1999,12,1\n2000,1,2", ["1999-12-01", "2000-01-01"]),
+        ("A,Month,Year\n1,Dec,1999\n2,Jan,2000", ["1999-12-01", "2000-01-01"]),
+        ("year,month,day,hour,A\n1999,2,3,23,1\n1999,2,4,0,2", ["1999-02-03 23:00", "1999-02-04 00:00"]),
         ("Date,Time,A\n1/13/2020,11:00 AM,1\n1/13/2020,1:00 PM,2", ["2020-01-13 11:00", "2020-01-13 13:00"]),
     ],
 )
@@ -371,6 +377,78 @@ def test_odd_files_do_not_block_a_folder(read, tmp_path, caplog):
     (tmp_path / "B.csv").write_text("when,Close\nweek 1,1.5\nweek 2,1.6\n")
     with pytest.raises(UserError, match=r"B\.csv: Found no column of dates"):
         load_table(DataConfig(str(tmp_path)))
+
+
+STEPS = PRICES.set_axis(pd.RangeIndex(1, 41, name="ds"))
+LONG_STEPS = STEPS.reset_index().melt("ds", var_name="unique_id", value_name="y")
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        LONG_STEPS,
+        LONG_STEPS.drop(columns="ds"),
+        LONG_STEPS.rename(columns={"ds": "time_idx"}).sort_values("time_idx", kind="stable"),
+        STEPS.reset_index()[::-1],
+        STEPS.reset_index(names="t"),
+        STEPS.reset_index(drop=True),
+    ],
+)
+def test_rows_may_be_steps(read, frame):
+    for table in read(frame.to_csv(index=False)), read(frame.to_csv(sep=";", decimal=",")), as_table(frame):
+        assert_same(table, STEPS.set_axis(table.index))
+        assert list(shown(table.index)) == list(range(1, 41))
+        assert list(shown(future_dates(table.index, 2))) == [41, 42]
+        assert Panel(table, TaskConfig("level")).season == 1
+
+
+def test_steps_are_printed_as_steps_and_read_back(read, tmp_path, capsys):
+    (path := tmp_path / "one.csv").write_text("load\n5.5\n6\n7\n\n4\n")
+    data_command.main([str(path), "--target", "level"])
+    assert (text := capsys.readouterr().out) == "step,load\n1,5.5\n2,6.0\n3,7.0\n4,\n5,4.0\n"
+    assert list(shown(read(text).index)) == [1, 2, 3, 5]
+    assert list(shown(read(STEPS.set_axis(STEPS.index + 4999).to_csv()).index[:1])) == [5000]
+
+
+@pytest.mark.parametrize(("freq", "spelling"), [("YS", "%Y"), ("MS", "%Y-%m"), ("MS", "%b %Y"), ("D", "%m/%d/%y")])
+def test_dates_may_run_across(read, freq, spelling):
+    table = PRICES.set_axis(pd.date_range("1980", periods=40, freq=freq))
+    across = table.set_axis(table.index.strftime(spelling)).T.rename_axis("Country")
+    described = across.reset_index()
+    described.insert(0, "Indicator", "Output")
+    described.insert(2, "Latitude", [1.5, 2.5, 3.5])
+    for text in across.to_csv(), 'Source,"a bank"\n\nUpdated,2024-06-28\n' + described.to_csv(index=False):
+        assert_same(read(text), table)
+    assert_same(read(across[:1].to_csv()), table[["A"]])
+    assert_same(as_table(across), table)
+
+
+def test_tickers_that_look_like_years_are_no_dates(read):
+    prices = PRICES.set_axis(["2001", "2002", "2003"], axis=1)
+    assert_same(read(prices.to_csv()), prices)
+    assert_same(read(prices.rename_axis(None).to_csv()), prices)
+    assert_same(as_table(prices), prices)
+
+
+def test_a_second_table_is_named_and_left_out(read, caplog):
+    months = PRICES.set_axis(pd.date_range("2005", periods=40, freq="MS"))
+    first = "Returns\n\n" + months.to_csv(date_format="%Y%m")
+    for second in (
+        "\n Annual \n" + months[::12].mul(2).to_csv(date_format="%Y"),
+        "\n Equal weights\n" + months.mul(2).to_csv(date_format="%Y%m"),
+        "\n" + months.add_suffix("2").assign(D=1).to_csv(date_format="%Y%m"),
+    ):
+        caplog.clear()
+        assert_same(read(first + second), months)
+        assert "Left out a second table" in caplog.text
+    assert_same(read(PRICES[:25].to_csv() + "\n" + PRICES[20:].to_csv()), PRICES)
+
+
+def test_unix_times_need_no_header(read):
+    text = BARS.set_axis(PRICES.index.as_unit("ms").astype(int)).to_csv(header=False)
+    with pytest.raises(UserError, match=r"no header.*--data\.column"):
+        read(text)
+    assert_same(read(text, column="5"), PRICES[["A"]].set_axis(["column 5"], axis=1))
 
 
 def test_dates_cut_the_table_inclusively(read):

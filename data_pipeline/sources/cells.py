@@ -21,7 +21,7 @@ from data_pipeline.errors import UserError, WrongSetting, require
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import limits, names
 from data_pipeline.sources.numbers import TEXT
-from data_pipeline.sources.timestamps import is_date
+from data_pipeline.sources.timestamps import dates_across, is_date
 from data_pipeline.wording import listed, tell
 
 HEAD = 100  # the rows in which the separator and the header are looked for
@@ -68,13 +68,14 @@ def _parquet(path: Path) -> Cells:
 
 
 def _sheet(path: Path) -> Cells:
-    """The first sheet that has dates."""
+    """The first sheet that has dates, or else the first."""
     if zipfile.is_zipfile(path):
         limits.check_bytes(sum(member.file_size for member in zipfile.ZipFile(path).infolist()))
     with pd.ExcelFile(path, engine="calamine") as book:
-        for name in book.sheet_names:
+        for name in [*book.sheet_names, book.sheet_names[0]]:
             frame = pd.read_excel(book, name, **_AS_TEXT)
-            if _dated_rows(frame.head(HEAD).fillna("").to_numpy().tolist()):
+            head = frame.head(HEAD).fillna("").to_numpy().tolist()
+            if _dated_rows(head) or any(map(dates_across, head)):
                 break
         if len(book.sheet_names) > 1:
             tell(f"Read the sheet {name!r}, of {listed(book.sheet_names)}.")
@@ -90,9 +91,11 @@ def _text(path: Path, config: DataConfig) -> Cells:
 
     # On a tie the earlier wins, as commas also occur inside cells.
     heads = {mark: list(itertools.islice(rows(mark), HEAD)) for mark in "\t;|," if mark.encode() in content[: 2**20]}
-    separator = max(heads, key=lambda mark: _dated_rows(heads[mark]), default=",")
+    separator = max(
+        heads, key=lambda mark: (_dated_rows(heads[mark]), sum(len(row) > 1 for row in heads[mark])), default=","
+    )
     for row in heads.get(separator, [])[:1]:  # Far too many series are refused before their cells are read.
-        fields = len(names.FIELD.findall(str(heads[separator][:3])))
+        fields = len(names.FIELD.findall(str(heads[separator][:3]))) + len(dates_across(row))
         if len(row) > 2 * limits.MAX_SERIES and not config.tickers and 20 * fields < len(row):
             limits.check_table(series=len(row) - 1)
     lengths = np.fromiter(map(len, rows(separator)), int)

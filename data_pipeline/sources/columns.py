@@ -1,5 +1,6 @@
 """The third stage: which columns hold the dates, the names of a long table's series, numbers, and words."""
 
+import itertools
 import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from data_pipeline.errors import NoData, UserError, require
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import names
 from data_pipeline.sources.numbers import GAP, TEXT, is_number
-from data_pipeline.sources.timestamps import NO_DATES, TIME, as_dates, is_date
+from data_pipeline.sources.timestamps import NO_DATES, TIME, are_dates, as_dates, as_steps, dates_across, is_date
 from data_pipeline.spreadsheet import unescape
 from data_pipeline.wording import counted, listed, moment, tell
 
@@ -40,24 +41,52 @@ def typed_columns(frame: pd.DataFrame, config: DataConfig) -> Columns:
     frame = frame.rename(columns=_clean).rename_axis(columns=[None] * frame.columns.nlevels).infer_objects()
     if frame.empty:
         raise NoData("There are no rows of data.")
-    kinds = zip(frame.columns.get_level_values(0), (_kind(cells) for _, cells in frame.items()), strict=True)
-    columns = [_Column(i, name, names.key_of(name), kind) for i, (name, kind) in enumerate(kinds)]
+    columns = _described(frame)
+    if dates_across([c.name for c in columns]) and not any(c.kind == "date" or c.key in names.DATES for c in columns):
+        columns = _described(frame := _transposed(frame, columns))
     levels = list(map(frame.columns.get_level_values, range(frame.columns.nlevels)))
     helpers = {i for level in levels for i in np.flatnonzero(level.isin(names.covariates(level, config)))}
     columns = [c for c in columns if c.position not in helpers]
-    date, written = _date_column(frame, columns)
-    stamps, order = as_dates(written, config.date_order)
+    dating, written = _date_columns(frame, columns)
+    stamps, order = as_dates(written, config.date_order) if dating else (as_steps(written.to_numpy()), "auto")
     if not (dated := stamps.get_level_values("written").notna()).all():
         _check_undated(frame, written, dated)
         frame, stamps = frame[dated], stamps[dated]
-    columns = [c for c in columns if c is not date and c.kind not in ("date", "time") and not _is_filler(frame, c)]
+    columns = [c for c in columns if c not in dating and c.kind not in ("date", "time") and not _is_filler(frame, c)]
     id_column, ids = _id_column(frame, columns, stamps, config)
+    if not dating:
+        _check_steps(frame, [c for c in columns if c is not id_column], config)
+        stamps = (
+            stamps if ids is None else as_steps(ids.to_series().groupby(ids, observed=True).cumcount().to_numpy() + 1)
+        )
     # A price that cannot be read must be refused, or another column would be read in its place.
     words = {c: c.name for c in columns if c.kind == "word" and c.key not in names.TARGETS + names.PRICES}
     if not config.tickers and (left := dict.fromkeys(repr(c.name) for c in words if c is not id_column)):
         tell(f"Left out columns that do not hold numbers: {listed(left)}.")
     numbers = [c.position for c in columns if c not in words and c is not id_column]
     return Columns(frame.iloc[:, sorted([*numbers, *helpers])].set_axis(stamps), ids, order)
+
+
+def _described(frame: pd.DataFrame) -> list[_Column]:
+    kinds = zip(frame.columns.get_level_values(0), (_kind(cells) for _, cells in frame.items()), strict=True)
+    return [_Column(i, name, names.key_of(name), kind) for i, (name, kind) in enumerate(kinds)]
+
+
+def _transposed(frame: pd.DataFrame, columns: list[_Column]) -> pd.DataFrame:
+    """From a row for each series. It is named by the first column that tells the rows apart, or by all that differ."""
+    dates = frame.columns.isin(dates_across([c.name for c in columns]))
+    frame = frame[frame.loc[:, dates].notna().any(axis=1)]
+    others = sorted((c for c in columns if not dates[c.position]), key=lambda c: c.kind != "word")
+    labels = [frame.iloc[:, c.position].astype(TEXT).fillna("").map(_clean) for c in others]
+    words = [
+        cells
+        for cells, c in zip(labels, others, strict=True)
+        if c.kind == "word" and cells.nunique() > (len(cells) > 1)
+    ]
+    joined = pd.Series([" ".join(filter(None, row)) for row in zip(*words, strict=True)])
+    choices = [*words, joined, *labels, pd.Series(frame.index + 1).map("row {}".format)]
+    series = next(cells for cells in choices if cells.is_unique and len(cells) == len(frame) and all(cells))
+    return frame.loc[:, dates].set_axis(series.tolist()).T.reset_index(names="date", allow_duplicates=True)
 
 
 def _clean(name: object) -> str:
@@ -80,10 +109,26 @@ def _named(columns: list[_Column], keys: tuple[str, ...]) -> list[_Column]:
     return sorted((c for c in columns if c.key in keys), key=lambda c: (names.is_numbered(c.name), keys.index(c.key)))
 
 
-def _date_column(frame: pd.DataFrame, columns: list[_Column]) -> tuple[_Column, pd.Series]:
-    """And its cells, joined to the time of day if that has a column of its own."""
+def _date_columns(frame: pd.DataFrame, columns: list[_Column]) -> tuple[list[_Column], pd.Series]:
+    """Those that give the dates, and their cells joined. Without any, rows count from 1."""
     dated, named = [c for c in columns if c.kind == "date"], _named(columns, names.DATES)
-    require(dated or named, NO_DATES)
+    parts = list(itertools.takewhile(bool, (_named(columns, (key,)) for key in ("year", "month", "day", "hour"))))
+    if not dated and len(parts) > 1:
+        year, *rest = (
+            frame.iloc[:, part[0].position].astype(TEXT).str.strip().str.removesuffix(".0") for part in parts
+        )
+        written = year.str.cat(rest[:2], sep="-")
+        return [part[0] for part in parts], written + " " + rest[2] + ":00" if rest[2:] else written
+    if not (dated or named):
+        firsts = {c: frame.iloc[:20, c.position].dropna().astype(TEXT).str.strip() for c in columns[:3]}
+        named = [c for c, cells in firsts.items() if are_dates(cells.tolist())]
+        named += [
+            c
+            for c in _named(columns, names.STEPS)
+            if set(pd.to_numeric(frame.iloc[:3, c.position], "coerce").diff()[1:]) <= {0, 1}
+        ]
+    if not (dated or named):
+        return [], pd.Series(np.arange(1, len(frame) + 1))
     date = ([c for c in named if c in dated] or dated or named)[0]
     written = frame.iloc[:, date.position]
     require(
@@ -94,7 +139,20 @@ def _date_column(frame: pd.DataFrame, columns: list[_Column]) -> tuple[_Column, 
         tell(f"Took the dates from {date.name!r}, not from {listed(others)}.")
     for times in [frame.iloc[:, c.position] for c in columns[:12] if c.kind == "time"][:1]:
         written = written.astype(TEXT).str.removesuffix(" 00:00:00") + " " + times.astype(TEXT).fillna("")
-    return date, written
+    return [date], written
+
+
+def _check_steps(frame: pd.DataFrame, columns: list[_Column], config: DataConfig) -> None:
+    """Rows are steps only if no column may hold dates that we cannot read."""
+    require(all(c.kind != "word" for c in columns), NO_DATES)
+    if len(columns) > 1 and len(frame) >= 10 and not config.wide:
+        moves = pd.to_numeric(frame.iloc[:, columns[0].position], errors="coerce").astype(float).diff()[1:]
+        require(
+            not ((moves > 0).all() or (moves < 0).all()),
+            f"Found no column of dates, but {columns[0].name} may be time. Write it as dates such as 2024-01-31, or "
+            "give --data.wide if it is a series.",
+        )
+    tell("There is no column of dates, so the rows are steps, in their order.")
 
 
 def _check_undated(frame: pd.DataFrame, written: pd.Series, dated: np.ndarray) -> None:

@@ -9,6 +9,7 @@ from data_pipeline.settings import DataConfig
 
 DATES: tuple[str, ...] = ("date", "dates", "ds", "datetime", "timestamp", "tradedate", "observationdate", "datadate")
 DATES += ("datum", "data", "fecha", "time", "opentime", "day", "week", "month", "quarter", "period", "year")
+STEPS = ("step", "timestep", "timeidx", "t")
 REGISTRY_IDS = ("permno", "gvkey", "permco", "secid", "cusip", "isin", "cik")
 IDS = ("uniqueid", "ticker", "symbol", "tic", "itemid", "seriesid", "series", *REGISTRY_IDS, "code", "id", "name")
 MAYBE_IDS = ("tic", "series", "code", "id", "name")  # ID is also Idaho and Indonesia

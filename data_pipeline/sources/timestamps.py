@@ -9,6 +9,7 @@ import pandas as pd
 
 from data_pipeline.errors import WrongSetting
 from data_pipeline.sources.numbers import TEXT
+from data_pipeline.wording import STEP, STEP_ZERO
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
@@ -43,6 +44,8 @@ _SPELLINGS = (
 _COUNTS = ((r"[1-6]\d{4}(\.\d+)?", "D", "1899-12-30"), (r"\d{9,10}", "s", "unix"), (r"\d{12,13}", "ms", "unix"))
 _OFFSETS = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "est": -5, "edt": -4, "jst": 9}  # in hours
 UTC = "utc"
+# Numbers that can only be dates if they keep rising or falling: years, months such as 202401, and Unix times.
+_DATE_NUMBER = re.compile(r"(1[5-9]|2[01])\d\d|(19|20)\d\d(0[1-9]|1[0-2])|[12]\d{9}|[12]\d{12}")
 NO_DATES = (
     "Found no column of dates. A row needs a date, such as 2024-01-31, then a comma, semicolon or tab, and a number."
 )
@@ -50,6 +53,25 @@ NO_DATES = (
 
 def is_date(cell: str) -> bool:
     return bool(_DATE.fullmatch(cell.strip()))
+
+
+def are_dates(cells: list[str]) -> bool:
+    """Whether a header's cells, or the first of a column, are dates, though they may look like numbers."""
+    if all(map(_DATE_NUMBER.fullmatch, cells)) and len(cells) > 2:
+        steps = np.diff([int(cell) for cell in cells])
+        return bool((steps > 0).all() or (steps < 0).all()) and 2 * pd.Series(steps).value_counts().max() > len(steps)
+    return len(cells) > 2 and all(map(is_date, cells))
+
+
+def dates_across(names: list[str]) -> list[str]:
+    """The names of the columns that are dates, as in a table with a row for each series and a column for each year."""
+    found = [name for name in names if _DATE_NUMBER.fullmatch(name) or is_date(name)]
+    return found if are_dates(found) else []
+
+
+def as_steps(steps: np.ndarray) -> pd.MultiIndex:
+    times = STEP_ZERO + pd.to_timedelta(steps * STEP.total_seconds(), "s")
+    return stamps(times, times, "")
 
 
 def stamps(written: pd.DatetimeIndex, instants: pd.DatetimeIndex, zones: str | np.ndarray) -> pd.MultiIndex:
@@ -77,6 +99,12 @@ def as_dates(column: pd.Series, order: str) -> tuple[pd.MultiIndex, str]:
         text = text.str.replace(
             f"^{_PACKED}$", lambda m: f"{m[1]} {m[2]}:{m[3] or '00'}:{m[4] or '00'}{m[5]}", regex=True
         )
+    if (whole := text.str.fullmatch(r"\d{1,9}")).mean() > 0.5:
+        steps = text.where(whole).astype(float)
+        if (
+            steps.min() < 10_000 and not steps.between(1500, 2199).mean() > 0.9 * whole.mean()
+        ):  # neither serials nor years
+            return as_steps(steps.to_numpy())[codes], "auto"
     for pattern, unit, origin in _COUNTS:
         if (counts := text.str.fullmatch(pattern)).mean() > 0.5:
             dates = pd.to_datetime(text.where(counts).astype(float).to_numpy(), unit=unit, origin=origin).round("s")

@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 
 from data_pipeline.errors import UserError, require
 from data_pipeline.panel import Origins, Panel
-from data_pipeline.wording import listed
+from data_pipeline.wording import listed, shown
 
 Values = Float[np.ndarray, "origins steps series"]
 Samples = Float[np.ndarray, "samples steps series"]
@@ -151,9 +151,9 @@ class Forecast:
         row = panel.future_rows(origins)[origin, step]
         columns = {
             "series": np.array(panel.series, object)[series],
-            "origin": panel.dates[origins[origin]],
+            "origin": shown(panel.dates)[origins[origin]],
             "step": step + 1,
-            "date": panel.dates[row],
+            "date": shown(panel.dates)[row],
             "actual": panel.outcomes[row, series],
             "point": self.point.ravel(),
             "p_up": np.nan if self.p_up is None else self.p_up.ravel(),

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from data_pipeline.panel import Panel
-from data_pipeline.wording import listed, moment
+from data_pipeline.wording import listed, moment, shown
 from srvp_jax.forecasting.forecast import Forecast, Forecaster, Samples
 from srvp_jax.forecasting.paths import joint_paths
 
@@ -67,5 +67,5 @@ class Outlook:
 
     def paths(self) -> pd.DataFrame:
         samples = self.samples()
-        index = pd.MultiIndex.from_product([range(len(samples)), self.dates], names=["sample", "date"])
+        index = pd.MultiIndex.from_product([range(len(samples)), shown(self.dates)], names=["sample", "date"])
         return pd.DataFrame(samples.reshape(len(index), -1), index, self.panel.series)
