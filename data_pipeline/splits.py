@@ -28,12 +28,9 @@ def load_for_training(config: DataConfig, task: TaskConfig, data: pd.DataFrame |
     # A default test span leaves training enough rows: two seasons if the data have them, and else two windows.
     if config.test_start is None and config.test_rows is None:
         windows = task.first_value + 2 * (task.context + task.horizon)
-        for training in max(2 * panel.season, windows), min(windows, len(panel) - task.horizon):
-            if (needed := max(training + task.horizon, math.ceil(training / (1 - config.validation_share)))) <= len(
-                panel
-            ):
-                rows = max(rows, needed)
-                break
+        trainings = max(2 * panel.season, windows), windows
+        needs = [max(n + task.horizon, math.ceil(n / (1 - config.validation_share))) for n in trainings]
+        rows = max(rows, next((n for n in needs if n <= len(panel)), 0))
     require(rows > 0, f"Too few rows: the data have {len(panel)}, and the test span takes them all.")
     split_history(panel.rows(0, rows), config.validation_share)  # Refuses a short history before any other work.
     return panel, rows
@@ -59,9 +56,9 @@ def split_history(history: Panel, validation_share: float) -> Split:
     validation_start = rows - max(round(validation_share * rows), task.horizon)
     window = task.context + task.horizon
     require(
-        validation_start >= task.first_value + window,
+        validation_start >= task.first_value + 2 * window,
         f"Too few rows: {rows} come before the test span, and training needs at least "
-        f"{task.first_value + window} besides the {rows - validation_start} that validate. Shorten --task.horizon.",
+        f"{task.first_value + 2 * window} besides the {rows - validation_start} that validate. Shorten --task.horizon.",
     )
     starts = range(task.first_value, validation_start - window + 1)
     return Split(validation_start, starts, origins_of(validation_start, rows, task))

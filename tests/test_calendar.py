@@ -228,7 +228,7 @@ def test_a_value_among_its_like_is_no_code():
 
 
 @pytest.mark.parametrize(
-    ("freq", "rows", "history"), [("W", 156, 128), ("MS", 60, 60), ("MS", 100, 82), ("D", 500, 400)]
+    ("freq", "rows", "history"), [("W", 156, 128), ("W", 90, 82), ("MS", 100, 82), ("D", 500, 400)]
 )
 def test_a_default_test_span_leaves_enough_rows(freq, rows, history):
     table, task = ones(pd.date_range("2010", periods=rows, freq=freq)), TaskConfig("level", horizon=24)
@@ -249,4 +249,6 @@ def test_files_of_users(shared, caplog):
     assert read("whole_number_steps").shape == (300, 2)
     assert read("years_across").shape == (64, 4)
     assert read("two_blocks").shape == (240, 3) and "Annual Factors" in caplog.text
+    with pytest.raises(UserError, match=r"no header.*--data\.column"):
+        read("no_header")
     assert read("no_header", column="column 5").shape == (200, 1)

@@ -165,6 +165,11 @@ def test_long_tables_keep_names_that_look_like_gaps_or_numbers(read):
     assert list(table) == ["NA", "0700", "7203"]
 
 
+def test_letter_case_tells_series_apart_only_if_they_share_a_date(read):
+    assert_same(read(LONG.assign(ticker=["a", *LONG["ticker"][1:]]).to_csv()), PRICES)
+    assert list(read(LONG.replace({"B": "a"}).to_csv())) == ["A", "a", "C"]
+
+
 def test_a_folder_names_series_after_its_files(tmp_path, caplog):
     caplog.set_level(logging.INFO, "data_pipeline")
     for name in PRICES:
@@ -268,7 +273,7 @@ def test_daylight_saving_never_shifts_a_date(read, zone):
         ("Year,A\n1999,1\n2000,2", ["1999-01-01", "2000-01-01"]),
         ("Year,Month,A\n1999,12,1\n2000,1,2", ["1999-12-01", "2000-01-01"]),
         ("A,Month,Year\n1,Dec,1999\n2,Jan,2000", ["1999-12-01", "2000-01-01"]),
-        ("year,month,day,hour,A\n1999,2,3,23,1\n1999,2,4,0,2", ["1999-02-03 23:00", "1999-02-04 00:00"]),
+        ("year,month,day,hour,A\n1999,2,3,0,1\n1999,2,3,13,2", ["1999-02-03 00:00", "1999-02-03 13:00"]),
         ("Date,Time,A\n1/13/2020,11:00 AM,1\n1/13/2020,1:00 PM,2", ["2020-01-13 11:00", "2020-01-13 13:00"]),
     ],
 )

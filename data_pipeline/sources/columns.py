@@ -186,6 +186,10 @@ def _is_filler(frame: pd.DataFrame, column: _Column) -> bool:
     return False
 
 
+def _repeats(stamps: pd.MultiIndex, codes: np.ndarray) -> int:
+    return pd.DataFrame(dict(enumerate([*stamps.codes, codes]))).duplicated().sum()
+
+
 def _id_column(
     frame: pd.DataFrame, columns: list[_Column], stamps: pd.MultiIndex, config: DataConfig
 ) -> tuple[_Column | None, pd.Index | None]:
@@ -214,9 +218,16 @@ def _id_column(
                 f"It is unclear whether {column.name} is a series or names them, as no date repeats. "
                 "Give --data.wide if it is one, or else name the column of values with --data.column.",
             )
-        separates = 2 * pd.DataFrame(dict(enumerate([*stamps.codes, codes]))).duplicated().sum() < repeats
-        if separates or (column in named and (not repeats or len(cells) == 1)):
-            ids = pd.CategoricalIndex(cells.map(_clean))[codes]
+        if 2 * _repeats(stamps, codes) < repeats or (column in named and (not repeats or len(cells) == 1)):
+            cells = pd.Series(cells.map(_clean))
+            commonest = (
+                cells[np.argsort(-np.bincount(codes), kind="stable")].groupby(cells.str.casefold()).transform("first")
+            )
+            ids, folded = (pd.CategoricalIndex(spelled.sort_index())[codes] for spelled in (cells, commonest))
+            if not cells.equals(commonest.sort_index()) and _repeats(stamps, folded.codes) == _repeats(
+                stamps, ids.codes
+            ):
+                ids = folded  # `aapl` is `AAPL`, unless the two share a date.
             for date, *_ in stamps[ids == ""][:1]:
                 raise UserError(f"A row of {moment(date)} has no {column.name}.")
             return column, ids

@@ -156,13 +156,14 @@ def _refuse_bars(table: pd.DataFrame) -> None:
 def _has_range(table: pd.DataFrame) -> bool:
     """Whether a column jumps about between two others, as a close does between the low and the high.
 
-    Separate assets can keep their order too, but then one's place between the others changes slowly.
+    Separate assets can keep their order too, but then one's place between the others changes slowly. Without a
+    header, the order is reason enough to ask.
     """
     values = table.dropna(axis=1, how="all").dropna().sort_index().to_numpy()[:250].T
     for low, close, high in itertools.permutations(values[(values > 0).all(axis=1) & (values.shape[1] >= 15)], 3):
         if np.mean((low <= close) & (close <= high)) > 0.97 and np.median(high / low) < 1.5 and (high > low).sum() > 10:
             place = (close - low)[high > low] / (high - low)[high > low]
-            if np.abs(np.diff(place)).mean() > 0.22:
+            if np.abs(np.diff(place)).mean() > 0.22 or _NO_NAME.fullmatch(table.columns[-1]):
                 return True
     return False
 
