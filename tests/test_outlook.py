@@ -81,7 +81,7 @@ def test_paths_have_the_tables_distribution(smoke_run, early):
         for name, level in ("q10", 0.1), ("point", 0.5), ("q90", 0.9):
             assert np.allclose((samples <= table[name].to_numpy()).mean(axis=0), level, atol=1 / len(samples))
         rises = (paths > floor).groupby("date").mean().to_numpy().ravel()
-        assert np.allclose(rises, table["p_up"], atol=2 / len(samples))
+        assert np.allclose(rises, table["p_up"], atol=1 / smoke_run.draws)  # The run counts that many.
         assert (np.diff(table[QUANTILE_COLUMNS]) >= 0).all()
 
 
@@ -91,7 +91,7 @@ def test_the_true_values_chain_back_to_the_true_levels(task):
     outlook = outlook_of(whole.rows(0, 50), whole.values[None, 50:])
     assert np.allclose(outlook.view(levels=True).paths().loc[0], whole.table[50:])
     assert list(outlook.dates) == list(whole.dates[50:])
-    assert len(fan_chart(outlook).axes) == (6 if task.target == "change" else 3)
+    assert len(fan_chart([outlook, outlook.view(levels=True)]).axes) == 6
 
 
 def test_names_stay_text_and_small_prices_keep_their_digits():

@@ -1,20 +1,24 @@
-"""Any forecaster's forecast of the rows after the last."""
+"""Any forecaster's forecast of the rows after the last, and the prices and totals that follow from its paths."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
+from functools import cache, cached_property
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
+from data_pipeline.errors import require
 from data_pipeline.panel import Panel
 from data_pipeline.wording import listed, moment, shown
 from srvp_jax.forecasting.forecast import Forecast, Forecaster, Samples
 from srvp_jax.forecasting.paths import joint_paths
 
 log = logging.getLogger(__name__)
+
+Totals = Mapping[str, Sequence[str] | Literal["all"]] | Literal["all"] | None
+"""A name for each group of series to be summed. `all` alone is one group of them all, named `total`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,46 +28,83 @@ class Outlook:
     """What is known. Its last row is the origin."""
     forecast: Forecast
     samples: Callable[[], Samples]
-    """Makes the joint paths behind the forecast."""
+    """Gives the joint paths behind the forecast."""
     unit: str
     fitted_until: pd.Timestamp
+    """The last row that the method was fitted or selected on."""
+    totals: Sequence[str] = ()
+    """The series that are sums of others."""
 
     @classmethod
-    def of(cls, method: str, forecaster: Forecaster, history: Panel, panel: Panel, draws: int) -> Self:
-        """From the last row of `panel`. `history` is what the forecaster was fitted and selected on."""
-        if panel.dates[0] > history.dates[0]:
+    def of(
+        cls, method: str, forecaster: Forecaster, panel: Panel, paths: int, start: pd.Timestamp, until: pd.Timestamp
+    ) -> Self:
+        """From the last row of `panel`. The forecaster was fitted on the rows from `start` to `until`."""
+        if panel.dates[0] > start:
             log.warning(
-                f"The data start on {moment(panel.dates[0])}, and {method}'s on {moment(history.dates[0])}. Widths "
-                "and calibration rest on earlier rows too, so the whole history would give other numbers."
+                f"The data start on {moment(panel.dates[0])}, and {method}'s on {moment(start)}. Widths and "
+                "calibration rest on earlier rows too, so the whole history would give other numbers."
             )
         if stale := list(panel.table.columns[~panel.observed[-1]]):
             log.warning(f"The last row has no value of {listed(stale)}, so the forecast starts from an earlier one.")
         panel.require_known()
-        made = forecaster.forecast(panel.extended(), np.array([len(panel) - 1]))
-        made.require_finite(panel, np.array([len(panel) - 1]))
-        return cls(
-            method, panel, made, partial(joint_paths, made, panel, draws), panel.target.unit(), history.dates[-1]
-        )
+        made = forecaster.forecast(panel.extended(), origin := np.array([len(panel) - 1]))
+        if made.failures:
+            failed = f"{method} failed on {listed(made.failures)}: {next(iter(made.failures.values()))}"
+            kept = [place for place, name in enumerate(panel.series) if name not in made.failures]
+            require(kept, failed)
+            log.warning(f"{failed} The other series are forecast.")
+            made, panel = replace(made.take(kept, axis=2), failures={}), panel.select(panel.table.columns[kept])
+        made.require_finite(panel, origin)
+        samples = cache(lambda: made.point if made.quantiles is None else joint_paths(made, panel, paths))
+        return cls(method, panel, made, samples, panel.target.unit(), until)
 
-    @property
+    @cached_property
     def dates(self) -> pd.DatetimeIndex:
         return self.panel.extended().dates[len(self.panel) :]
 
-    def view(self, levels: bool) -> Self:
-        """With `levels`, prices instead of their changes. `p_up` is then the chance of a rise from the last."""
-        panel, unit = self.panel, self.panel.target.unit(levels=True)
-        if not levels or unit == panel.target.unit():
-            return self
-        prices = panel.target.levels(panel.levels, self.samples())
-        made = replace(Forecast.from_samples([prices]), p_up=(prices > panel.levels[-1]).mean(axis=0)[None])
+    def view(self, levels: bool, totals: Totals = None, cumulative: bool = False) -> Self:
+        """With `levels`, prices instead of their changes. `totals` adds series, and `cumulative` sums up the steps."""
+        changes = self.panel.target.unit() != self.panel.target.unit(levels=True)
+        require(levels or not (changes and (totals or cumulative)), "Changes in percent do not add up: give --levels.")
+        view = self._in_prices() if levels and changes else self
+        view = view._with_totals({"total": totals} if isinstance(totals, str) else totals) if totals else view
+        return view._cumulative() if cumulative else view
+
+    def _summary(self, samples: Samples, floor: np.ndarray | float = 0) -> Forecast:
+        if self.forecast.quantiles is None:
+            return Forecast(samples)
+        return replace(Forecast.from_samples([samples]), p_up=(samples > floor).mean(axis=0)[None])
+
+    def _in_prices(self) -> Self:
+        """`p_up` is then the chance of a rise from the last price."""
+        panel, prices = self.panel, self.panel.target.levels(self.panel.levels, self.samples())
+        made, unit = self._summary(prices, panel.levels[-1]), panel.target.unit(levels=True)
         panel = replace(panel, task=replace(panel.task, target="level"))
         return replace(self, panel=panel, forecast=made, samples=lambda: prices, unit=unit)
 
-    def table(self) -> pd.DataFrame:
-        frame = self.forecast.to_frame(self.panel.extended(), np.array([len(self.panel) - 1])).drop(columns="actual")
+    def _with_totals(self, totals: Mapping[str, Sequence[str]]) -> Self:
+        table, samples, sums = self.panel.table.copy(), self.samples(), []
+        for name, members in totals.items():
+            require(name not in self.panel.series, f"A series is named {name}, so give the total another name.")
+            names = self.panel.series if members == "all" else [members] if isinstance(members, str) else members
+            require(0 < len(names) == len(set(names)), f"The total {name} must name its series, each once.")
+            table[name] = self.panel.select(names).table.ffill().sum(axis=1)
+            sums.append(samples @ np.isin(self.panel.series, names))
+        summed, last = np.stack(sums, axis=-1), table[list(totals)].to_numpy()[-1]
+        made = Forecast.concatenate([self.forecast, self._summary(summed, last if self.unit == "price" else 0)], axis=2)
+        panel, both = replace(self.panel, table=table), lambda: np.concatenate([samples, summed], axis=-1)
+        return replace(self, panel=panel, forecast=made, samples=both, totals=list(totals))
+
+    def _cumulative(self) -> Self:
+        summed = self.samples().cumsum(axis=1)
+        return replace(self, forecast=self._summary(summed), samples=lambda: summed, unit="total from step 1")
+
+    def table(self, quantiles: Sequence[float] = ()) -> pd.DataFrame:
+        frame = self.forecast.to_frame(self.panel.extended(), np.array([len(self.panel) - 1]), quantiles)
         frame.insert(0, "method", self.method)
         frame.attrs["fitted_until"] = moment(self.fitted_until)
-        return frame
+        return frame.drop(columns="actual")
 
     def paths(self) -> pd.DataFrame:
         samples = self.samples()

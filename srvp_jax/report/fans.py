@@ -11,7 +11,7 @@ from data_pipeline.wording import listed, moment
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.verdicts import QUESTIONS
 from srvp_jax.report.lineup import Groups, Lineup
-from srvp_jax.report.page import HALF, INK, Picture, draw_fan, figure_style, short
+from srvp_jax.report.page import HALF, INK, Picture, figure_style, short
 
 FANS = 4
 """Forecasts in a chart. Each starts where the one before it ends."""
@@ -69,7 +69,8 @@ def plot_fan(
                 continue
             (line,) = axes.plot(x, forecast.point[place, :, column], linewidth=1.5, marker=".", markersize=3, **look)
             if deciles is not None:
-                draw_fan(axes, x, deciles, look["color"])
+                for i in range(4):  # A band of one date has no area, so it gets an edge.
+                    axes.fill_between(x, deciles[:, i], deciles[:, -1 - i], alpha=0.14, lw=4 * (len(x) == 1), **look)
         artists.append(line)
 
     axes.set(xlabel=f"date, {dates[rows[0]].date()} to {dates[rows[-1]].date()}", ylabel=panel.target.unit())

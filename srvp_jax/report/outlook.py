@@ -1,14 +1,27 @@
 """An outlook as a table for the terminal, and as a fan chart."""
 
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any
+
+import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from data_pipeline.errors import require
 from data_pipeline.wording import counted, moment
+from srvp_jax.forecasting.forecast import quantile_names
 from srvp_jax.forecasting.outlook import Outlook
-from srvp_jax.report.page import BLUE, INK, WHOLE, Picture, draw_fan, figure_style
+from srvp_jax.report.page import BLUE, GREY, INK, Picture, figure_style, short
 
 MOST_SERIES = 12
-PAST_HORIZONS = 3
+PAST_HORIZONS = 4
+SLIDE = 12.8, 7.2
+"""In inches: 1920 by 1080 pixels."""
+BANDS = {0.95: "#dde8f4", 0.8: "#b9d0e9", 0.5: "#8fb3dc"}
 OVERLAP = """Each change runs from `since` to `date`, so it is not the move on that date.
 Before step {}, part of it has already happened (`so far`) and may settle its sign, so p_up is left out.
 For the chance of a rise from the last price, give --levels."""
@@ -16,24 +29,33 @@ For the chance of a rise from the last price, give --levels."""
 
 def age_of_weights(outlook: Outlook) -> str:
     fitted, dates = outlook.fitted_until, outlook.panel.dates
+    if not (newer := int((dates > fitted).sum())):
+        return f"It was fitted and chosen on all rows up to {moment(fitted)}."
     age = f"{counted((dates[-1] - fitted).days, 'day')} old: they were fitted and chosen on rows up to {moment(fitted)}"
-    newer = int((dates > fitted).sum())
-    return f"The weights are {age}, " + (f"and not on the {counted(newer, 'row')} since." if newer else "the last.")
+    return f"The weights are {age}, and not on the {counted(newer, 'row')} since."
 
 
-def outlook_text(outlook: Outlook) -> str:
+def chosen_series(outlook: Outlook, series: Sequence[str]) -> Sequence[str]:
+    """Those asked for, or else the first few. Totals come last in a panel, but are what a reader looks for first."""
+    require(len(series) <= 2 * MOST_SERIES, f"A chart has room for {2 * MOST_SERIES} series, not {len(series)}.")
+    default = list(dict.fromkeys([*outlook.totals, *outlook.panel.series]))[:MOST_SERIES]
+    return outlook.panel.select(list(dict.fromkeys(series))).series if series else default
+
+
+def outlook_text(outlook: Outlook, series: Sequence[str] = (), quantiles: Sequence[float] = ()) -> str:
     """Every step of a few series, or the first, middle and last of each of more."""
-    panel, series, horizon = outlook.panel, outlook.panel.series, outlook.panel.task.horizon
-    table = outlook.table().set_index("series").loc[list(series[:MOST_SERIES])]
+    panel, series, horizon = outlook.panel, chosen_series(outlook, series), outlook.panel.task.horizon
+    table = outlook.table(quantiles).set_index("series").loc[list(series)]
     if len(series) > 3:
         table = table[table["step"].isin([1, (horizon + 1) // 2, horizon])]
-    table = table.assign(date=table["date"].map(moment), p_up=table["p_up"].map("{:.2f}".format))
-    columns = ["q10", "point", "q90", *["p_up"] * (outlook.unit != "value")]
+    table = table.assign(date=table["date"].map(moment), p_up=table["p_up"].map("{:.2f}".format, "ignore"))
+    levels = {"q10": 0.1, "point": 0.5, "q90": 0.9} | quantile_names(quantiles)
+    columns = [*sorted(levels, key=levels.__getitem__), *["p_up"] * (outlook.unit == "price" or "%" in outlook.unit)]
     notes = ["p_up is the chance of a price above the last."] * (outlook.unit == "price")
     if panel.target.overlap:
         table, columns = _with_known_part(table, outlook), ["since", "so far", *columns]
         notes.append(OVERLAP.format(panel.task.period))
-    notes += ["The CSV has every series and step."] * (len(table) < horizon * len(series))
+    notes += ["The CSV has every series and step."] * (len(table) < horizon * len(panel.series))
     size = 1 if "%" in outlook.unit else np.abs(table["point"]).groupby("series").max().min()
     digits = int(np.clip(2 - np.floor(np.log10(size or 1)), 2, 10))  # Enough for the smallest series.
     cells = table.set_index(["step", "date"], append=True)[columns]
@@ -53,19 +75,70 @@ def _with_known_part(table: pd.DataFrame, outlook: Outlook) -> pd.DataFrame:
 
 
 @figure_style()
-def fan_chart(outlook: Outlook) -> Picture:
-    """A row for each of the first series: its changes and its prices, or for levels its values alone."""
-    panel, series = outlook.panel, outlook.panel.series[:MOST_SERIES]
-    views, past = dict.fromkeys([outlook, outlook.view(levels=True)]), -PAST_HORIZONS * panel.task.horizon
-    figure, dates = Picture((WHOLE, 1 + 1.6 * len(series)), dpi=100), outlook.dates.insert(0, panel.dates[-1])
-    for view, column in zip(views, figure.subplots(len(series), len(views), sharex=True, squeeze=False).T, strict=True):
-        assert view.forecast.quantiles is not None
-        for number, axes in enumerate(column):
-            known = view.panel.values[past:, number]
-            fan = np.vstack([np.full(9, known[-1]), view.forecast.quantiles[0, :, number]])
-            legend = axes.plot(panel.dates[past:], known, color=INK, label="known")
-            legend += [*axes.plot(dates, fan[:, 4], color=BLUE, label="median"), draw_fan(axes, dates, fan, BLUE)]
-            axes.set(title=series[number][:50], ylabel=view.unit)
-    share = f" (the first {len(series)} of {len(panel.series)} series)" if len(series) < len(panel.series) else ""
-    title = f"What {outlook.method} expects after {moment(panel.dates[-1])}{share}"
-    return figure.finish(title, legend, age_of_weights(outlook))
+def fan_chart(
+    views: Sequence[Outlook],
+    series: Sequence[str] = (),
+    unit: str | None = None,
+    title: str | None = None,
+    history: int | None = None,
+) -> Picture:
+    """The size of a slide, with a chart for each series in each view, such as its changes and its prices."""
+    outlook, panel = views[0], views[0].panel
+    names, charts = chosen_series(outlook, series), len(views) * len(chosen_series(outlook, series))
+    require(history is None or history > 0, "The history to draw must be at least one row.")
+    history = history or max(PAST_HORIZONS * panel.task.horizon, min(3 * panel.season, 10 * panel.task.horizon), 24)
+    across = min(charts, 2 if charts <= 4 else 3 if charts <= 9 and len(views) == 1 else 4)
+    down, size = -(-charts // across), 13 if charts == 1 else 11 if across < 3 else 9
+    with matplotlib.rc_context({"font.size": size, "axes.titlesize": size + 1, "legend.fontsize": 11}):
+        figure = Picture((SLIDE[0], max(SLIDE[1], 1.8 * down)), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))
+        for place, (name, view) in enumerate(product(names, views)):
+            axes = figure.add_subplot(down, across, place + 1)
+            legend = _draw(axes, view, name, history, ticks=9 // min(across, 2), label_end=across < 3)
+            axes.set_title(short(name, 80 // across) if len(names) > 1 else "")
+            if len(views) > 1 or place % across == 0:
+                axes.set_ylabel(unit if unit and view is views[-1] else view.unit.replace("value", ""))
+        span = " to ".join(dict.fromkeys(map(_date_format(panel.dates), outlook.dates[[0, -1]])))
+        subject = short(names[0], 40) + ": forecast" if len(names) == 1 else "Forecasts"
+        share = (
+            f" ({len(names)} of {len(panel.series):,} series)" if not series and len(names) < len(panel.series) else ""
+        )
+        figure.suptitle(title or f"{subject} for {span}{share}", x=0.01, ha="left", size=17, weight="bold", color=INK)
+        source = f"Method: {outlook.method}, fitted on data up to {_date_format(panel.dates)(outlook.fitted_until)}"
+        key = figure.legend(handles=legend, loc="outside lower center", ncols=5, title=source, title_fontsize=9)
+        key.get_title().set_color(GREY)
+    return figure
+
+
+def _draw(axes: Axes, view: Outlook, name: str, history: int, ticks: int, label_end: bool) -> list[Any]:
+    """The fan opens from the last known value."""
+    column = view.panel.series.index(name)
+    known, past = view.panel.outcomes[-history:, column], view.panel.dates[-history:].tz_localize(None)
+    last, dates = view.panel.values[-1, column], view.dates.tz_localize(None).insert(0, past[-1])
+    point = np.append(last, view.forecast.point[0, :, column])
+    legend: list[Any] = axes.plot(past, known, color=INK, linewidth=1.4, label="history")
+    legend += axes.plot(dates, point, color=BLUE, linewidth=2, label="median")
+    if view.forecast.quantiles is not None:
+        for share, colour in BANDS.items():
+            ends = np.insert(
+                view.forecast.take([column], 2).at([0.5 - share / 2, 0.5 + share / 2])[0, :, 0], 0, last, 0
+            )
+            legend.insert(2, axes.fill_between(dates, *ends.T, color=colour, linewidth=0, label=f"{share:.0%} band"))
+    if label_end:
+        look: dict[str, Any] = {"textcoords": "offset points", "va": "center", "color": BLUE, "weight": "bold"}
+        axes.annotate(_number(float(f"{point[-1]:.4g}")), (dates[-1], point[-1]), (4, 0), **look)
+    locator = AutoDateLocator(minticks=2, maxticks=ticks)
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, show_offset=False))
+    axes.yaxis.set_major_formatter(lambda value, _: _number(value))
+    axes.margins(x=0)
+    return legend
+
+
+def _number(value: float) -> str:
+    return f"{value:,.12g}"
+
+
+def _date_format(dates: pd.DatetimeIndex) -> Callable[[pd.Timestamp], str]:
+    """No finer than the rows are."""
+    days = (dates[1:] - dates[:-1]).median().days
+    form = "%Y" if days > 360 else "%b %Y" if days > 27 else "%d %b %Y" if days else "%d %b %Y %H:%M"
+    return lambda date: date.strftime(form).lstrip("0")

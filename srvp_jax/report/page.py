@@ -11,9 +11,6 @@ from typing import Any, Self
 
 import jinja2
 import matplotlib.style
-import numpy as np
-from jaxtyping import Float
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from data_pipeline.cache import replacing
@@ -59,14 +56,6 @@ class Picture(Figure):
         return png.getvalue()
 
     png = property(_repr_png_)
-
-
-def draw_fan(axes: Axes, dates: Any, deciles: Float[np.ndarray, "dates deciles"], colour: str) -> Any:
-    """The 80, 60, 40 and 20% bands, one over the other. A band of one date has no area, so it gets an edge."""
-    for i in range(4):
-        band = axes.fill_between(dates, *deciles.T[[i, -1 - i]], color=colour, alpha=0.14, lw=4 * (len(dates) == 1))
-    band.set_label("80, 60, 40, 20% bands")
-    return band
 
 
 def write_page(template: str, path: Path, **context: Any) -> None:

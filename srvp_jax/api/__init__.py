@@ -1,0 +1,1 @@
+"""What a script or a notebook calls to get today's forecast."""
