@@ -65,3 +65,13 @@ def test_its_checkpoints_are_pruned_like_new_ones(released):
     longer = {"steps": 200, "checkpoint_every": 40}
     run = srvp.train(srvp.load_run("run").config.override(train=longer, forecast={"samples": 0}), "run")
     assert sorted(os.listdir("run/checkpoints"), key=int) == ["40", "80", "120", "160", "200"] and run.step > 20
+
+
+@pytest.mark.parametrize(
+    ("released", "other"), [("seasonal", "daily"), ("daily", "series"), ("paper", "daily")], indirect=["released"]
+)
+def test_another_preset_is_still_refused(released, other, monkeypatch):
+    pd.read_parquet("run/data.parquet").to_csv("data.csv")
+    monkeypatch.setattr(train_command, "tune_process", lambda: None)
+    with pytest.raises(srvp.UserError, match="holds another run"):
+        train_command.main(f"--config {other} --data data.csv --task.horizon 10 --workdir run".split())

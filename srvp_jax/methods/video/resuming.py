@@ -24,9 +24,9 @@ FREE_TO_CHANGE = "data.", "forecast.", "train.steps", "train.log_every", "train.
 """Settings that do not shape the weights. The data are compared by content instead."""
 BINDING = "data.validation_share", "forecast.validation_samples"
 """Among those, the ones that choose the best checkpoint."""
-NETWORK = "video.encoding", "layout.kind", "model.network", "model.shared", "model.state_size"
-KIND = *NETWORK, "task.target", "task.period", "task.horizon", "train.seed"
-"""The settings that tell configs apart, for runs that do not record their config's name."""
+KIND = {"layout.kind", "model.shared", "task.target", "task.period", "task.horizon", "train.seed"}
+NETWORK = {"video.encoding", "model.network", "model.state_size"}
+"""These and `KIND` tell configs apart, for runs that do not record their config's name."""
 
 
 class Command(NamedTuple):
@@ -71,11 +71,13 @@ def starting_config(name: str | None, given: Config, folder: Path, typed: Collec
         require(name, f"{folder} holds no run. Give a config, as in --config configs/quick.py.")
         return given, Command(own)
     run, config = stored
-    recorded = run.description().config_name
+    recorded, release = run.description().config_name, run.description().versions.get("srvp-jax")
     kept = {setting: values for setting, values in changes(config, given).items() if setting not in typed}
     if name and own:
         edited = own.startswith("sha256:") and Path(name).stat().st_mtime > run.run_json.stat().st_mtime
-        if own != recorded if recorded else edited or kept.keys() & KIND:
+        # Since 0.1.0, the presets that are not the paper's have changed their network.
+        replaced = release == "0.1.0" and "paper" not in (config.video.encoding, given.video.encoding)
+        if own != recorded if recorded else edited or kept.keys() & (KIND if replaced else KIND | NETWORK):
             return given, Command(own)
         if settings := ", ".join(f"{setting} is {old} (not {new})" for setting, (old, new) in kept.items()):
             log.warning(f"The stored settings stand, where {name} has others: {settings}. For those, give {ELSEWHERE}.")
