@@ -105,7 +105,7 @@ class Loop:
                     return
                 with self.devices.together():
                     if self.devices.leads:
-                        self._validate(self.step, jax.device_get(self.states), f"loss {loss:,.1f}, ")
+                        self._validate(self.step, jax.device_get(self.states), f"loss {loss:,.5g}, ")
                         checkpoints.prune(self.folder, config.steps)
 
     def _advance(self, stepper: Stepper, stop: list[int], show: Callable[..., None]) -> float | None:
@@ -135,7 +135,7 @@ class Loop:
             if logs:
                 rate = config.batch_size * len(self.states) / float(np.mean(self.seconds))
                 self.log({"step": self.step, **line, "clips_per_second": rate})
-                show(description=f"training, loss {line['loss']:,.1f}")
+                show(description=f"training, loss {line['loss']:,.5g}")
                 self.seconds.clear()
             if saves or stops:
                 return line["loss"]
