@@ -400,7 +400,7 @@ LONG_STEPS = STEPS.reset_index().melt("ds", var_name="unique_id", value_name="y"
     ],
 )
 def test_rows_may_be_steps(read, frame):
-    for table in read(frame.to_csv(index=False)), read(frame.to_csv(sep=";", decimal=",")), as_table(frame):
+    for table in read(frame.to_csv(index=False) + "\n"), read(frame.to_csv(sep=";", decimal=",")), as_table(frame):
         assert_same(table, STEPS.set_axis(table.index))
         assert list(shown(table.index)) == list(range(1, 41))
         assert list(shown(future_dates(table.index, 2))) == [41, 42]

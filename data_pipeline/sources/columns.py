@@ -20,7 +20,7 @@ from data_pipeline.wording import counted, listed, moment, tell
 class Columns(NamedTuple):
     numbers: pd.DataFrame
     """The cells of numbers and of covariates as they were written, indexed by `timestamps.stamps`."""
-    ids: pd.Index | None
+    ids: pd.CategoricalIndex | None
     """In a long table, the series of each row."""
     date_order: str
 
@@ -45,26 +45,27 @@ def typed_columns(frame: pd.DataFrame, config: DataConfig) -> Columns:
     if dates_across([c.name for c in columns]) and not any(c.kind == "date" or c.key in names.DATES for c in columns):
         columns = _described(frame := _transposed(frame, columns))
     levels = list(map(frame.columns.get_level_values, range(frame.columns.nlevels)))
-    helpers = {i for level in levels for i in np.flatnonzero(level.isin(names.covariates(level, config)))}
-    columns = [c for c in columns if c.position not in helpers]
+    covariates = {i for level in levels for i in np.flatnonzero(level.isin(names.covariates(level, config)))}
+    columns = [c for c in columns if c.position not in covariates]
     dating, written = _date_columns(frame, columns)
     stamps, order = as_dates(written, config.date_order) if dating else (as_steps(written.to_numpy()), "auto")
     if not (dated := stamps.get_level_values("written").notna()).all():
         _check_undated(frame, written, dated)
-        frame, stamps = frame[dated], stamps[dated]
+    # Among steps, a blank row is a gap if there is one column, and otherwise nothing.
+    if not (rows := dated if dating or frame.shape[1] == 1 else frame.notna().any(axis=1).to_numpy()).all():
+        frame, stamps = frame[rows], stamps[rows]
     columns = [c for c in columns if c not in dating and c.kind not in ("date", "time") and not _is_filler(frame, c)]
     id_column, ids = _id_column(frame, columns, stamps, config)
     if not dating:
         _check_steps(frame, [c for c in columns if c is not id_column], config)
-        stamps = (
-            stamps if ids is None else as_steps(ids.to_series().groupby(ids, observed=True).cumcount().to_numpy() + 1)
-        )
+        series = pd.Series(np.zeros(len(frame)) if ids is None else ids.codes)
+        stamps = as_steps(series.groupby(series).cumcount().to_numpy() + 1)
     # A price that cannot be read must be refused, or another column would be read in its place.
     words = {c: c.name for c in columns if c.kind == "word" and c.key not in names.TARGETS + names.PRICES}
     if not config.tickers and (left := dict.fromkeys(repr(c.name) for c in words if c is not id_column)):
         tell(f"Left out columns that do not hold numbers: {listed(left)}.")
     numbers = [c.position for c in columns if c not in words and c is not id_column]
-    return Columns(frame.iloc[:, sorted([*numbers, *helpers])].set_axis(stamps), ids, order)
+    return Columns(frame.iloc[:, sorted([*numbers, *covariates])].set_axis(stamps), ids, order)
 
 
 def _described(frame: pd.DataFrame) -> list[_Column]:
@@ -76,15 +77,14 @@ def _transposed(frame: pd.DataFrame, columns: list[_Column]) -> pd.DataFrame:
     """From a row for each series. It is named by the first column that tells the rows apart, or by all that differ."""
     dates = frame.columns.isin(dates_across([c.name for c in columns]))
     frame = frame[frame.loc[:, dates].notna().any(axis=1)]
-    others = sorted((c for c in columns if not dates[c.position]), key=lambda c: c.kind != "word")
-    labels = [frame.iloc[:, c.position].astype(TEXT).fillna("").map(_clean) for c in others]
-    words = [
-        cells
-        for cells, c in zip(labels, others, strict=True)
-        if c.kind == "word" and cells.nunique() > (len(cells) > 1)
-    ]
-    joined = pd.Series([" ".join(filter(None, row)) for row in zip(*words, strict=True)])
-    choices = [*words, joined, *labels, pd.Series(frame.index + 1).map("row {}".format)]
+    labels = {
+        c: frame.iloc[:, c.position].astype(TEXT).fillna("").map(_clean) for c in columns if not dates[c.position]
+    }
+    words = [cells for c, cells in labels.items() if c.kind == "word"]
+    joined = pd.Series(
+        [" ".join(filter(None, row)) for row in zip(*(w for w in words if w.nunique() > 1), strict=True)]
+    )
+    choices = [*words, joined, *labels.values(), pd.Series(frame.index + 1).map("row {}".format)]
     series = next(cells for cells in choices if cells.is_unique and len(cells) == len(frame) and all(cells))
     return frame.loc[:, dates].set_axis(series.tolist()).T.reset_index(names="date", allow_duplicates=True)
 
@@ -104,6 +104,10 @@ def _kind(column: pd.Series) -> str:
     return "number" if 2 * sum(map(is_number, sample)) >= len(sample) else "word"
 
 
+def _moves(cells: pd.Series) -> pd.Series:
+    return pd.to_numeric(cells, errors="coerce").astype(float).diff()[1:]
+
+
 def _named(columns: list[_Column], keys: tuple[str, ...]) -> list[_Column]:
     """The columns with these keys, in their order. Numbered ones come last: `year` before `data_1`."""
     return sorted((c for c in columns if c.key in keys), key=lambda c: (names.is_numbered(c.name), keys.index(c.key)))
@@ -114,19 +118,14 @@ def _date_columns(frame: pd.DataFrame, columns: list[_Column]) -> tuple[list[_Co
     dated, named = [c for c in columns if c.kind == "date"], _named(columns, names.DATES)
     parts = list(itertools.takewhile(bool, (_named(columns, (key,)) for key in ("year", "month", "day", "hour"))))
     if not dated and len(parts) > 1:
-        year, *rest = (
-            frame.iloc[:, part[0].position].astype(TEXT).str.strip().str.removesuffix(".0") for part in parts
-        )
+        cells = [frame.iloc[:, part[0].position].astype(TEXT) for part in parts]
+        year, *rest = (part.str.strip().str.removesuffix(".0") for part in cells)
         written = year.str.cat(rest[:2], sep="-")
         return [part[0] for part in parts], written + " " + rest[2] + ":00" if rest[2:] else written
     if not (dated or named):
         firsts = {c: frame.iloc[:20, c.position].dropna().astype(TEXT).str.strip() for c in columns[:3]}
         named = [c for c, cells in firsts.items() if are_dates(cells.tolist())]
-        named += [
-            c
-            for c in _named(columns, names.STEPS)
-            if set(pd.to_numeric(frame.iloc[:3, c.position], "coerce").diff()[1:]) <= {0, 1}
-        ]
+        named += [c for c in _named(columns, names.STEPS) if set(_moves(frame.iloc[:3, c.position])) <= {0, 1}]
     if not (dated or named):
         return [], pd.Series(np.arange(1, len(frame) + 1))
     date = ([c for c in named if c in dated] or dated or named)[0]
@@ -146,7 +145,7 @@ def _check_steps(frame: pd.DataFrame, columns: list[_Column], config: DataConfig
     """Rows are steps only if no column may hold dates that we cannot read."""
     require(all(c.kind != "word" for c in columns), NO_DATES)
     if len(columns) > 1 and len(frame) >= 10 and not config.wide:
-        moves = pd.to_numeric(frame.iloc[:, columns[0].position], errors="coerce").astype(float).diff()[1:]
+        moves = _moves(frame.iloc[:, columns[0].position])
         require(
             not ((moves > 0).all() or (moves < 0).all()),
             f"Found no column of dates, but {columns[0].name} may be time. Write it as dates such as 2024-01-31, or "
@@ -175,7 +174,7 @@ def _is_filler(frame: pd.DataFrame, column: _Column) -> bool:
         return False
     name, cells = column.name, frame.iloc[:, column.position]
     if name and not name.startswith("Unnamed: "):
-        return len(cells) > 2 and set(pd.to_numeric(cells, errors="coerce").astype(float).diff()[1:]) in ({1}, {-1})
+        return len(cells) > 2 and set(_moves(cells)) in ({1}, {-1})
     if cells.isna().all() or ((name or column.position == 0) and cells.astype(TEXT).str.isdigit().all()):
         return True
     require(
@@ -190,16 +189,23 @@ def _repeats(stamps: pd.MultiIndex, codes: np.ndarray) -> int:
     return pd.DataFrame(dict(enumerate([*stamps.codes, codes]))).duplicated().sum()
 
 
+def _spelled(spellings: pd.Series, codes: np.ndarray, stamps: pd.MultiIndex) -> pd.CategoricalIndex:
+    """The series of each row. A stray `aapl` is `AAPL`, unless the two share a date."""
+    ids, keys = pd.CategoricalIndex(spellings)[codes], spellings.str.casefold()
+    if keys.is_unique:
+        return ids
+    commonest = pd.Series(np.bincount(codes)).groupby(keys).transform("idxmax")
+    folded = pd.CategoricalIndex(spellings[commonest])[codes]
+    return folded if _repeats(stamps, folded.codes) == _repeats(stamps, ids.codes) else ids
+
+
 def _id_column(
     frame: pd.DataFrame, columns: list[_Column], stamps: pd.MultiIndex, config: DataConfig
-) -> tuple[_Column | None, pd.Index | None]:
+) -> tuple[_Column | None, pd.CategoricalIndex | None]:
     """In a long table, one column says which series each row belongs to. Gives it and its cells."""
     repeats, keys = stamps.duplicated().sum(), [c.key for c in columns]
-    if (
-        config.wide
-        or frame.columns.nlevels > 1
-        or (not repeats and names.are_tickers([c.name for c in columns], config))
-    ):
+    chosen = not repeats and names.are_tickers([c.name for c in columns], config)
+    if chosen or config.wide or frame.columns.nlevels > 1:
         return None, None
     words, named = [c for c in columns if c.kind == "word"], _named(columns, names.IDS)
     # `series_1` is itself a series, unless it is the only such column and dates repeat.
@@ -219,15 +225,7 @@ def _id_column(
                 "Give --data.wide if it is one, or else name the column of values with --data.column.",
             )
         if 2 * _repeats(stamps, codes) < repeats or (column in named and (not repeats or len(cells) == 1)):
-            cells = pd.Series(cells.map(_clean))
-            commonest = (
-                cells[np.argsort(-np.bincount(codes), kind="stable")].groupby(cells.str.casefold()).transform("first")
-            )
-            ids, folded = (pd.CategoricalIndex(spelled.sort_index())[codes] for spelled in (cells, commonest))
-            if not cells.equals(commonest.sort_index()) and _repeats(stamps, folded.codes) == _repeats(
-                stamps, ids.codes
-            ):
-                ids = folded  # `aapl` is `AAPL`, unless the two share a date.
+            ids = _spelled(pd.Series(cells.map(_clean)), codes, stamps)
             for date, *_ in stamps[ids == ""][:1]:
                 raise UserError(f"A row of {moment(date)} has no {column.name}.")
             return column, ids
