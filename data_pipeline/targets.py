@@ -10,6 +10,7 @@ from jaxtyping import Float
 from data_pipeline.dates import season_of
 from data_pipeline.errors import UserError
 from data_pipeline.settings import TaskConfig
+from data_pipeline.wording import moment
 
 Rows = Float[np.ndarray, "rows series"]
 Paths = Float[np.ndarray, "*paths steps series"]
@@ -85,7 +86,7 @@ class Change:
         for row, column in np.argwhere(table.to_numpy() <= 0)[:1]:
             raise UserError(
                 f"Prices must be positive, but {table.columns[column]} is {table.iat[row, column]:g} on "
-                f"{table.index[row].date()}. Empty that cell to make it a gap, or end the data before it. "
+                f"{moment(table.index[row])}. Empty that cell to make it a gap, or end the data before it. "
                 "For series that are not prices, train with configs/series.py."
             )
 

@@ -45,7 +45,7 @@ def typed_columns(frame: pd.DataFrame, config: DataConfig) -> Columns:
     if dates_across([c.name for c in columns]) and not any(c.kind == "date" or c.key in names.DATES for c in columns):
         columns = _described(frame := _transposed(frame, columns))
     levels = list(map(frame.columns.get_level_values, range(frame.columns.nlevels)))
-    covariates = {i for level in levels for i in np.flatnonzero(level.isin(names.covariates(level, config)))}
+    covariates = {int(i) for level in levels for i in np.flatnonzero(level.isin(names.covariates(level, config)))}
     columns = [c for c in columns if c.position not in covariates]
     dating, written = _date_columns(frame, columns)
     stamps, order = as_dates(written, config.date_order) if dating else (as_steps(written.to_numpy()), "auto")

@@ -15,6 +15,7 @@ from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.splits import first_test_row, origins_of
 from data_pipeline.weights import Weights, load_weights
+from data_pipeline.wording import moment
 from srvp_jax.evaluation.metrics import LAMBDAS, Metric, choose_metrics
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.risk import FHS, Portfolio
@@ -98,7 +99,7 @@ def _load(data: Data | None, runs: Mapping[str, Run], task: TaskConfig, end: Dat
     require(runs, "Give a run, or --data to score baselines alone.")
     panel = stored_panel(runs)
     _, stop = _rows(panel.dates, None, end)
-    require(stop, f"The span to evaluate holds 0 rows. The data start on {panel.dates[0].date()}.")
+    require(stop, f"The span to evaluate holds 0 rows. The data start on {moment(panel.dates[0])}.")
     return panel.rows(0, stop)
 
 
@@ -116,7 +117,7 @@ def _origins(panel: Panel, runs: Mapping[str, Run], data: DataConfig, start: Dat
         first = int(panel.dates.searchsorted(max(run.history.dates[-1] for run in runs.values()), side="right"))
         require(
             first < len(panel),
-            f"There are no test rows up to {panel.dates[-1].date()}: a run was fitted or selected on those dates. "
+            f"There are no test rows up to {moment(panel.dates[-1])}: a run was fitted or selected on those dates. "
             "Give later rows with --data or --end, or run a backtest with --start and --refit_every.",
         )
     else:
@@ -124,6 +125,6 @@ def _origins(panel: Panel, runs: Mapping[str, Run], data: DataConfig, start: Dat
     require(
         len(panel) - first >= panel.task.horizon,
         f"The span to evaluate holds {max(len(panel) - first, 0)} rows, and a forecast needs {panel.task.horizon}. "
-        f"The rows at hand run from {panel.dates[0].date()} to {panel.dates[-1].date()}.",
+        f"The rows at hand run from {moment(panel.dates[0])} to {moment(panel.dates[-1])}.",
     )
     return origins_of(first, len(panel), panel.task)

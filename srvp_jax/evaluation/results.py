@@ -14,6 +14,7 @@ from data_pipeline.cache import replacing
 from data_pipeline.errors import UserError, require
 from data_pipeline.heatmap import Frames
 from data_pipeline.spreadsheet import write_csv
+from data_pipeline.wording import moment
 from srvp_jax.evaluation.risk import Portfolio
 from srvp_jax.evaluation.scores import Scoreboard
 from srvp_jax.evaluation.significance import p_next_day
@@ -34,7 +35,7 @@ class Evaluation(Scoreboard):
 
     def __repr__(self) -> str:
         first, last = self.panel.dates[[self.origins[0] + 1, self.origins[-1] + self.panel.task.horizon]]
-        text = f"{len(self.panel.series)} series, {first.date()} to {last.date()}, {len(self.origins)} origins"
+        text = f"{len(self.panel.series)} series, {moment(first)} to {moment(last)}, {len(self.origins)} origins"
         return text + (f", refitted in {self.folds} folds" if self.folds > 1 else "")
 
     @cached_property
