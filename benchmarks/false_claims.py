@@ -17,7 +17,7 @@ from srvp_jax.evaluation.runner import Fold
 from srvp_jax.evaluation.significance import LEVEL
 from srvp_jax.forecasting.forecast import Forecast
 from srvp_jax.methods.baselines import BASELINES
-from srvp_jax.methods.baselines.base import spread
+from srvp_jax.methods.baselines.distributions import spread
 
 DRIFT = 4e-4
 ALPHA, BETA = 0.1, 0.88

@@ -14,7 +14,7 @@ from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.significance import LEVEL
-from srvp_jax.methods.baselines.base import spread
+from srvp_jax.methods.baselines.distributions import spread
 
 HISTORY = 300
 CORRELATION = 0.4

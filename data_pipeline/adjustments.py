@@ -6,8 +6,8 @@ All are running estimates from the surprises so far, so they store nothing and u
 import numpy as np
 import pandas as pd
 
-from data_pipeline.panel import Panel
-from data_pipeline.volatility import BREAK, BREAK_ROWS, FLOOR, Rows, smooth
+from data_pipeline.panel import Origins, Panel
+from data_pipeline.volatility import BREAK, BREAK_ROWS, FLOOR, Rows, Sizes, Volatility, smooth
 
 LARGEST = 4
 """In expected sizes. A larger move counts as this much, so that one crash does not set an adjustment."""
@@ -15,6 +15,7 @@ JUMP_LAGS = {63: 4, 126: 4, 189: 4, 252: 2, 504: 2, 756: 2}
 """Trading days in a quarter, and so on to three years, and how many days early or late a jump may come again."""
 DRIFT_SHARE = 0.5
 """Of a series' drift above the others', only part comes again."""
+RISK_PREMIUM, REVERSAL = 0.08, 0.1
 
 
 def surprises(panel: Panel, sizes: Rows) -> Rows:
@@ -67,3 +68,27 @@ def excess_drift(surprises: Rows) -> Rows:
     """A series' drift above the others', in expected sizes. Calibration finds the drift that they share."""
     mean = _running_mean(surprises.clip(-LARGEST, LARGEST), 250)
     return DRIFT_SHARE * (mean - np.median(mean, axis=1, keepdims=True))
+
+
+class Adjusted:
+    """What `volatility` expects of a panel, with the adjustments."""
+
+    def __init__(self, volatility: Volatility, panel: Panel) -> None:
+        self.volatility, self.panel = volatility, panel
+        pooled = volatility.expected(panel, steps=1)[:, 0]
+        self.surprises = moves = surprises(panel, pooled)
+        self.factor, self.drift = asymmetry(moves) * shape(moves), excess_drift(moves)
+        self.jumps = recurring_jumps(moves, panel.task.horizon)
+        self.next_size: Rows = pooled * self.factor * self.jumps[1 : len(panel) + 1]
+
+    def after(self, origins: Origins) -> tuple[Sizes, Rows]:
+        """The size of each coming log return, and their drift."""
+        sizes = self.volatility.expected(self.panel, origins)
+        sizes *= self.factor[origins, None] * self.jumps[self.panel.future_rows(origins)]
+        return sizes, self.drift[origins] * sizes.mean(axis=1)
+
+    def premium(self, origins: Origins, sizes: Sizes) -> Rows:
+        """A further drift. Prices have tended to rise faster when they were volatile, and after the market fell."""
+        size = sizes.mean(axis=1)
+        market = smooth(np.nan_to_num(self.surprises.clip(-LARGEST, LARGEST)).mean(axis=1, keepdims=True), 5, 0)
+        return size * (RISK_PREMIUM * np.log(size / self.volatility.typical + FLOOR) - REVERSAL * market[origins])

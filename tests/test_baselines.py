@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from look_ahead import assert_no_look_ahead
 from made_up import prices_from, random_prices
 from scipy import stats
 
+from data_pipeline.covariates import SHARED
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
@@ -16,11 +18,13 @@ from srvp_jax.evaluation import runner
 from srvp_jax.evaluation.runner import Fold, run_methods
 from srvp_jax.forecasting.forecast import DECILES, Forecast
 from srvp_jax.methods.baselines import BASELINES, Arima, Garch, Lstm, choose_baselines
-from srvp_jax.methods.baselines.base import Fitted, spread
+from srvp_jax.methods.baselines.base import Fitted
+from srvp_jax.methods.baselines.distributions import spread
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 LEVELS = TaskConfig(target="level", horizon=6)
-QUICK = BASELINES | {"lstm": Lstm(width=4, steps=5)}
+QUICK = {name: baseline for name, baseline in BASELINES.items() if name != "chronos"} | {"lstm": Lstm(4, 5)}
+needs_chronos = pytest.mark.skipif(not find_spec("chronos"), reason="the extra `chronos` is not installed")
 
 
 def monthly(rows=120, noise=0.5):
@@ -117,7 +121,7 @@ def test_garch_paths_are_those_that_arch_simulates():
     assert forecast("garch", table, [1200]).quantiles[0, -1, 0] == pytest.approx(expected, abs=0.04 * np.ptp(expected))
 
 
-@pytest.mark.parametrize("name", ["garch", "har"])
+@pytest.mark.parametrize("name", ["garch", "har", "volatility"])
 def test_bands_follow_the_volatility(name):
     bands = np.ptp(forecast(name, clustered_prices(), [1240, 1340]).quantiles[:, 0], axis=-1).mean(axis=1)
     assert bands == pytest.approx(2 * 1.28 * np.array([1, 3]), rel=0.3)
@@ -145,10 +149,12 @@ def test_ets_is_that_of_statsmodels():
     from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
     y = monthly()["A"]
-    form = {"trend": "add", "damped_trend": True, "seasonal": "add", "initialization_method": "heuristic"}
-    params = ETSModel(y[:101], **form).fit(disp=False).params
+    form = {"trend": "add", "seasonal": "add", "initialization_method": "heuristic"}
+    params = ETSModel((y[:101] - y[:101].mean()) / y[:101].std(ddof=0), **form).fit(disp=False).params
     made = forecast("ets", monthly(), [100, 110], LEVELS)
-    assert made.point[1, :, 0] == pytest.approx(ETSModel(y[:111], **form).smooth(params).forecast(6).to_numpy())
+    assert made.point[1, :, 0] == pytest.approx(
+        ETSModel(y[:111], **form).smooth(params).forecast(6).to_numpy(), abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("method", ["ets", "arima", "ridge", "prophet", "boosting", Lstm(steps=200)], ids=str)
@@ -166,13 +172,99 @@ def test_var_finds_a_series_that_follows_another():
     assert made.point[:, 0, 1] == pytest.approx(100 * leader[381:391], abs=0.06)
 
 
-@pytest.mark.parametrize("name", ["garch", "ets"])
-def test_a_failure_stays_with_its_series(name):
+def test_a_failure_stays_with_its_series():
+    class Fussy(Garch):
+        def learn(self, history):
+            assert history.series != ("A",), "no luck"
+            return super().learn(history)
+
     table = random_prices(series=2)
-    made = forecast(name, table.assign(A=7.0), [250])
-    assert list(made.failures) == ["A"] and "never vary" in made.failures["A"]
+    made = forecast(Fussy(), table, [250])
+    assert list(made.failures) == ["A"] and "no luck" in made.failures["A"]
     assert np.isnan(made.point[..., 0]).all() and np.isnan(made.p_up[..., 0]).all()
-    assert made.quantiles[:, :, 1] == pytest.approx(forecast(name, table, [250]).quantiles[:, :, 1])
+    assert made.quantiles[:, :, 1] == pytest.approx(forecast("garch", table, [250]).quantiles[:, :, 1])
+
+
+@pytest.mark.parametrize("name", ["ets", "arima"])
+def test_a_season_that_grows_with_the_level_is_followed(name):
+    t = np.arange(120)
+    truth = np.exp(0.02 * t + 0.3 * np.sin(2 * np.pi * t / 12))
+    table = monthly().assign(A=truth * np.random.default_rng(0).lognormal(0, 0.02, 120))
+    made = forecast(name, table, [107], TaskConfig("level", horizon=12))
+    assert made.point.ravel() == pytest.approx(truth[108:], rel=0.05)
+
+
+def test_ets_and_arima_together_forecast_air_passengers(shared):
+    table = pd.read_csv(shared / "data/AirPassengers.csv", index_col=0, parse_dates=True)
+    points = [forecast(name, table, [131], TaskConfig("level", horizon=12)).point[0] for name in ("ets", "arima")]
+    assert np.abs(np.mean(points, axis=0) - table[132:]).mean().item() < 18
+
+
+@pytest.mark.parametrize("name", ["ets", "var", "ridge", "garch", "volatility"])
+def test_after_a_fall_price_bands_widen_with_the_step(name):
+    table = random_prices(700, 2)
+    table.iloc[680:, 0] *= 2 / 3
+    ratios = 1 + forecast(name, table, [660, 680]).quantiles[1, :5, 0] / 100
+    assert (np.diff(ratios[:, -1] / ratios[:, 0]) > 0).all()
+
+
+def test_the_tails_of_volatility_are_steady_and_hold_their_share():
+    panel, origins = Panel(clustered_prices(2500, 3), TaskConfig(period=1, horizon=1)), np.arange(1000, 2499)
+    low = Fold(panel, origins).forecast(BASELINES["volatility"]).at([0.05])[:, 0, :, 0]
+    assert (panel.values[origins + 1] < low).mean() == pytest.approx(0.05, abs=0.012)
+    assert (np.diff(np.sign(np.diff(low, axis=0)), axis=0) != 0).mean() < 0.6
+
+
+def with_covariates(rows=400):
+    """A follows its own known `price`, a shared category and, two rows late, `orders`. B follows its own price."""
+    rng, dates = np.random.default_rng(0), pd.date_range("2020", periods=rows)
+    prices, orders, day = rng.normal(size=(rows, 2)), rng.normal(size=rows), rng.choice(["plain", "sale"], rows)
+    values = 50 - 3 * prices + rng.normal(0, 0.1, (rows, 2))
+    values[:, 0] += 4 * (day == "sale") + 2 * np.roll(orders, 2)
+    known = pd.DataFrame({("price", "A"): prices[:, 0], ("price", "B"): prices[:, 1], ("day", SHARED): day}, dates)
+    task = TaskConfig("level", horizon=2)
+    return Panel(
+        pd.DataFrame(values, dates, ["A", "B"]), task, known, pd.DataFrame({("orders", SHARED): orders}, dates)
+    )
+
+
+@pytest.mark.parametrize(("name", "share"), [("ridge", 0.15), ("boosting", 0.5)])
+def test_covariates_are_used(name, share):
+    panel, origins = with_covariates(), np.arange(350, 398)
+    outcomes = panel.values[panel.future_rows(origins)]
+    errors = [
+        Fold(one, origins).forecast(BASELINES[name]).point - outcomes for one in (panel, Panel(panel.table, panel.task))
+    ]
+    assert (np.abs(errors[0]).mean(axis=(0, 1)) < share * np.abs(errors[1]).mean(axis=(0, 1))).all()
+
+
+@pytest.mark.parametrize("name", ["ridge", "boosting", pytest.param("chronos", marks=needs_chronos)])
+def test_later_rows_and_covariates_change_no_forecast(name):
+    panel, origins = with_covariates(120), np.array([100, 105])
+    table, known, past = panel.table.copy(), panel.known.copy(), panel.past.copy()
+    table.iloc[106:], past.iloc[106:], known.iloc[108:] = 1e3, 1e3, [1e3, 1e3, "new"]
+    original, other = (
+        Fold(one, origins).forecast(BASELINES[name])
+        for one in (panel.rows(0, 108), Panel(table, panel.task, known, past))
+    )
+    assert np.isfinite(original.quantiles).all(), original.failures
+    np.testing.assert_equal(original.arrays(), other.arrays())
+
+
+@pytest.mark.parametrize("name", ["ridge", "boosting"])
+def test_the_calendar_gives_what_the_lags_do_not_reach(name):
+    dates = pd.date_range("2020-01-06", periods=24 * 7 * 8, freq="h")
+    table = pd.DataFrame(
+        {"A": 10.0 + 5 * (dates.day_of_week == 3) + np.random.default_rng(0).normal(0, 0.3, len(dates))}, dates
+    )
+    made = forecast(name, table, [24 * (7 * 7 + 3) - 1], TaskConfig("level", horizon=6))
+    assert made.point[0, -1, 0] > 12.5
+
+
+@needs_chronos
+def test_chronos_continues_a_season():
+    made = forecast("chronos", monthly(300), [280], LEVELS)
+    assert made.point[0] == pytest.approx(monthly(300, noise=0)[281:287].to_numpy(), abs=1)
 
 
 @pytest.mark.parametrize(
@@ -211,14 +303,12 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "srvp-results"
 
 
-def test_without_prophet_the_message_says_what_to_install_and_nothing_is_cached(cache, monkeypatch):
-    monkeypatch.setitem(sys.modules, "prophet", None)
-    with pytest.raises(UserError, match="pip install"):
-        choose_baselines("prophet", TaskConfig())
-    chosen = {"prophet": choose_baselines("all", TaskConfig())["prophet"]}
-    made = run_methods(chosen, [Fold(Panel(random_prices()), np.array([250]))])
-    assert "pip install" in made["prophet"].failures["A"]
-    assert not list(cache.iterdir())
+@pytest.mark.parametrize("name", ["prophet", "chronos"])
+def test_without_its_package_a_baseline_is_left_out_of_all_and_says_what_to_install(name, monkeypatch):
+    monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(UserError, match=f"pip install {name}"):
+        choose_baselines(name, TaskConfig())
+    assert {"garch", name} & set(choose_baselines("all", TaskConfig())) == {"garch"}
 
 
 def test_the_cache_is_by_content_and_mends_itself(cache, monkeypatch):
@@ -247,5 +337,5 @@ def test_workers_give_the_same_forecasts_and_stay_quiet(cache, monkeypatch, capf
     fold = Fold(Panel(random_prices().assign(B=1.0)), np.arange(250, 260))
     made = run_methods({"garch": Garch()}, [fold])["garch"]
     np.testing.assert_allclose(made.quantiles, fold.forecast(Garch()).quantiles, atol=1e-5)
-    assert list(made.failures) == ["B"]
+    assert not made.failures and not made.point[..., 1].any()
     assert capfd.readouterr() == ("", "")

@@ -17,8 +17,9 @@ from srvp_jax.commands import evaluate as command
 from srvp_jax.config import Config
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS, Forecast
-from srvp_jax.methods.baselines import BASELINES
-from srvp_jax.methods.baselines.base import Fitted, spread
+from srvp_jax.methods.baselines import BASELINES, Garch
+from srvp_jax.methods.baselines.base import Fitted
+from srvp_jax.methods.baselines.distributions import spread
 from srvp_jax.methods.video.run import Run
 
 PRICES = random_prices(400)
@@ -113,7 +114,7 @@ def test_what_cannot_be_scored_is_refused(other, options, message):
         evaluate([FakeRun(Path("a")), FakeRun(**{"path": Path("b")} | other)], **options)
 
 
-def test_failures_are_reported_and_do_not_vanish_from_a_mean():
+def test_failures_are_reported_and_do_not_vanish_from_a_mean(monkeypatch):
     class Broken:
         def fit(self, history):
             raise RuntimeError("no luck")
@@ -123,7 +124,9 @@ def test_failures_are_reported_and_do_not_vanish_from_a_mean():
             return Fitted(lambda panel, origins: Forecast(np.tile([1, 1, np.nan], (len(origins), 10, 1))))
 
     methods = {"broken": Broken(), "choosy": Choosy()}
-    evaluation = evaluate(data=PRICES.assign(A=3.0), baselines="random_walk,garch", methods=methods)
+    learn = Garch.learn
+    monkeypatch.setattr(Garch, "learn", lambda self, history: 1 / (history.series != ("A",)) and learn(self, history))
+    evaluation = evaluate(data=PRICES + 1, baselines="random_walk,garch", methods=methods)
     causes = evaluation.failures.set_index(["method", "series"])["cause"]
     assert causes["broken", "B"] == "RuntimeError: no luck" and "not all finite" in causes["choosy", "C"]
     assert evaluation.ranking()["failed"].to_dict() == {"random_walk": 0, "broken": 3, "choosy": 1, "garch": 1}

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from made_up import prices_from
+from made_up import prices_from, random_prices
 
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
@@ -12,7 +12,7 @@ from data_pipeline.transforms import Daily, Paper, Seasonal
 from srvp_jax import forecast, load_config, train
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.forecasting.forecast import QUANTILE_COLUMNS, Forecast
-from srvp_jax.methods.baselines import BASELINES
+from srvp_jax.methods.baselines import BASELINES, Garch
 
 MEAN_SIZE, BAND = np.sqrt(2 / np.pi), 2 * 1.2816
 """Of daily moves of 1%."""
@@ -43,9 +43,10 @@ def test_the_seasonal_width_follows_a_level_that_starts_to_move():
     assert encoding.widths(panel, np.array([899]))[0, 0, 2] == pytest.approx(departures.mean(), rel=0.35)
 
 
-@pytest.mark.parametrize("name", ["random_walk", "har"])
-def test_walks_fit_the_moves_after_a_peg_breaks(name):
-    panel = Panel(peg_breaks())
+@pytest.mark.parametrize("calm", [0, 1e-2])
+@pytest.mark.parametrize("name", ["random_walk", "har", "volatility", "garch", "var", "ridge", "boosting"])
+def test_baselines_fit_the_moves_after_a_peg_breaks(name, calm):
+    panel = Panel(peg_breaks(calm), TaskConfig(period=1))
     made = BASELINES[name].fit(panel.rows(0, 720)).forecast(panel, np.arange(850, 890))
     np.testing.assert_allclose(np.ptp(made.quantiles[:, 0], axis=-1).mean(axis=0), BAND, rtol=0.25)
 
@@ -61,18 +62,22 @@ def test_daily_forecasts_a_broken_peg(tmp_path):
     assert evaluation.failures.empty and evaluation.scores("series")["coverage"].between(0.7, 0.92).all()
 
 
-def test_what_a_baseline_failed_on_is_not_written(tmp_path):
-    evaluation = evaluate(data=peg_breaks(), baselines="garch,ridge,random_walk")
+def test_what_a_baseline_failed_on_is_not_written(tmp_path, monkeypatch):
+    learn = Garch.learn
+    monkeypatch.setattr(
+        Garch, "learn", lambda self, history: {"A": learn, "B": learn}[history.series[0]](self, history)
+    )
+    evaluation = evaluate(data=random_prices() + 2, baselines="garch,random_walk")
     evaluation.save(tmp_path)
     written = pd.read_parquet(tmp_path / "forecasts.parquet")
     assert np.isfinite(written[["point", "p_up", *QUANTILE_COLUMNS]]).all(axis=None)
-    assert written.groupby("method")["series"].nunique().to_dict() == {"garch": 2, "ridge": 2, "random_walk": 3}
-    with pytest.raises(UserError, match=r"Every method failed.*never vary"):
-        evaluate(data=peg_breaks()[["C"]], baselines="garch").save(tmp_path / "nothing")
+    assert written.groupby("method")["series"].nunique().to_dict() == {"garch": 2, "random_walk": 3}
+    with pytest.raises(UserError, match=r"Every method failed.*KeyError"):
+        evaluate(data=random_prices()[["C"]] + 2, baselines="garch").save(tmp_path / "nothing")
 
 
 def test_an_outlook_that_is_not_finite_is_refused():
     samples = np.zeros((4, 10, 3))
     samples[:, 3, 1] = np.nan
     with pytest.raises(UserError, match="forecasts of B are not finite"):
-        Forecast.from_samples([samples]).to_frame(Panel(peg_breaks()), np.array([0]))
+        Forecast.from_samples([samples]).to_frame(Panel(peg_breaks()), np.array([100]))

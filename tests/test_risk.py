@@ -17,6 +17,7 @@ from srvp_jax.commands.output import require_folder
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.evaluation.risk import p_christoffersen, p_kupiec
 from srvp_jax.forecasting.forecast import quantile_names
+from srvp_jax.methods.baselines import Garch
 
 DAILY = TaskConfig(period=1, horizon=1)
 PANEL = Panel(random_prices(30).set_axis(["SPY", "NA", "=1"], axis=1))
@@ -90,8 +91,10 @@ def test_gaussian_prices_get_the_gaussian_risk():
     pd.testing.assert_frame_equal(evaluation.ranking(), plain.ranking())
 
 
-def test_a_portfolio_of_one_series_has_its_quantiles_and_a_failed_method_has_none():
-    prices = random_prices(300).assign(C=5.0)
+def test_a_portfolio_of_one_series_has_its_quantiles_and_a_failed_method_has_none(monkeypatch):
+    learn = Garch.learn
+    monkeypatch.setattr(Garch, "learn", lambda self, history: 1 / (history.series != ("C",)) and learn(self, history))
+    prices = random_prices(300) + 1
     options = {"baselines": "har,garch", "quantiles": [0.05, 0.95], "start": prices.index[-12]}
     table = evaluate(data=prices, weights={"B": -2}, **options).forecasts.set_index(["method", "series"]).sort_index()
     for ours, theirs in ("q5", "q95"), ("q70", "q30"), ("actual", "actual"):

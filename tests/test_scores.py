@@ -19,7 +19,7 @@ from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.scores import Score
 from srvp_jax.evaluation.significance import holm, interval, p_lower, p_next_day
 from srvp_jax.forecasting.forecast import DECILES, QUANTILE_COLUMNS, Forecast
-from srvp_jax.methods.baselines.base import spread
+from srvp_jax.methods.baselines.distributions import spread
 
 ORIGINS = np.arange(99, 290)
 

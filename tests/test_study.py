@@ -17,7 +17,6 @@ from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from srvp_jax.commands import study as command
 from srvp_jax.config import load_config
-from srvp_jax.evaluation import claims as claims_module
 from srvp_jax.evaluation.claims import Claims
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.study import study
@@ -50,7 +49,7 @@ def claims_of(errors, panel=PANEL, origins=ORIGINS):
 
 
 def test_each_claim_gets_the_finding_that_was_built_in(monkeypatch):
-    monkeypatch.setattr(claims_module, "find_spec", lambda name: None)
+    monkeypatch.setattr("srvp_jax.methods.baselines.find_spec", lambda name: None)
     claims = claims_of(
         {"Video-Full": [2, 2], "Video-Ind": [6, 6], "Video-Shuffled": [2, 2], "Vector": [0.3, 0.3], "arima": 6}
     )

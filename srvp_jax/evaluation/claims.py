@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pandas as pd
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.significance import LEVEL, holm, p_as_text
 from srvp_jax.evaluation.summary import as_text
-from srvp_jax.methods.baselines.prophet import MISSING
+from srvp_jax.methods.baselines import missing
 
 FULL = "Video-Full"
 CLAIMS = {
@@ -63,8 +62,7 @@ class Claims:
     def _obstacle(self, rival: str) -> str | None:
         evaluation, methods = self.evaluation, self._members(FULL) + self._members(rival)
         if not set(methods) <= set(evaluation.methods):
-            absent = rival == "prophet" and not find_spec("prophet")
-            return MISSING if absent else f"It needs {rival}, which was not run."
+            return (rival == "prophet" and missing(rival)) or f"It needs {rival}, which was not run."
         if not all(evaluation.shared_series(methods, score).any() for score in self.scores):
             causes = evaluation.failures.query("method in @methods")["cause"]
             return " ".join([f"{FULL} and {rival} have no series on which both were scored.", *causes[:1]])

@@ -1,11 +1,12 @@
 """Runs methods on folds. Baselines come from the cache where they can, and run in parallel where that pays."""
 
+import logging
 import multiprocessing
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 import joblib
@@ -14,10 +15,13 @@ import numpy as np
 from data_pipeline import cache
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
+from data_pipeline.wording import listed
 from srvp_jax.console import progress_bar
 from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast, Method
 from srvp_jax.methods.baselines.base import LIBRARIES, Baseline, attempt
 from srvp_jax.versions import key_of, library_versions
+
+log = logging.getLogger(__name__)
 
 WORKERS_PAY_FROM = 8.0
 """The seconds of work below which starting workers, and importing the libraries in each, costs more than it saves."""
@@ -31,8 +35,12 @@ class Fold:
     panel: Panel
     origins: Origins
 
+    @cached_property
+    def history(self) -> Panel:
+        return self.panel.rows(0, self.origins[0] + 1)
+
     def forecast(self, method: Method) -> Forecast:
-        return method.fit(self.panel.rows(0, self.origins[0] + 1)).forecast(self.panel, self.origins)
+        return method.fit(self.history).forecast(self.panel, self.origins)
 
 
 def folds_of(panel: Panel, origins: Origins, refit_every: int | None = None, window: int | None = None) -> list[Fold]:
@@ -93,6 +101,11 @@ def _checked(name: str, method: Method, fold: Fold, strict: bool) -> Forecast:
 def _run_baselines(baselines: Mapping[str, Baseline], folds: Sequence[Fold]) -> dict[str, list[Forecast]]:
     """For each baseline, a forecast of each fold. A job is a baseline on a share of a fold's series."""
     jobs, keys = {}, defaultdict(list)
+    for name, baseline in baselines.items():
+        if unfitted := baseline.unfitted(folds[0].history):
+            log.info(
+                f"{name} cannot be fitted to {listed(unfitted)} until there are more moves. A random walk stands in."
+            )
     for (name, baseline), fold in product(baselines.items(), folds):
         for share in _share_out(baseline, fold):
             keys[name, fold].append(key_of(share.panel, share.origins.tolist(), baseline, library_versions(LIBRARIES)))
@@ -122,6 +135,4 @@ def _share_out(baseline: Baseline, fold: Fold) -> list[Fold]:
 def _work(baseline: Baseline, fold: Fold) -> Forecast:
     if multiprocessing.parent_process():
         os.environ["JAX_PLATFORMS"] = "cpu"  # The parent may be about to train on the accelerator.
-    # Recording swallows even the warnings that statsmodels sets to "always" as it is imported.
-    with warnings.catch_warnings(record=True, action="ignore"):
-        return attempt(lambda *_: fold.forecast(baseline), fold.panel, fold.origins)
+    return attempt(lambda *_: fold.forecast(baseline), fold.panel, fold.origins)

@@ -5,30 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
-from data_pipeline.splits import origins_of
-from data_pipeline.targets import Rows
 from srvp_jax.forecasting.forecast import Forecast
-from srvp_jax.methods.baselines.base import Baseline, Predict, spread
-
-
-@dataclass(frozen=True)
-class Up(Baseline):
-    """The paper's naive baseline. It needs a size for the scores of error, and says +1%."""
-
-    targets = ("change",)
-
-    def learn(self, history: Panel) -> Predict:
-        return lambda panel, origins: Forecast(np.ones((len(origins), panel.task.horizon, len(panel.series))))
+from srvp_jax.methods.baselines.base import Baseline, Predict
+from srvp_jax.methods.baselines.cleaning import last_season, seasons_back
+from srvp_jax.methods.baselines.distributions import spread
 
 
 @dataclass(frozen=True)
 class Average(Baseline):
     """A moving average for all steps, and no distribution."""
 
-    span: int
+    span: int = 1
     exponential: bool = False
+
+    def fewest(self, history: Panel) -> int:
+        return 0
 
     def learn(self, history: Panel) -> Predict:
         def predict(panel: Panel, origins: Origins) -> Forecast:
@@ -40,20 +32,32 @@ class Average(Baseline):
 
 
 @dataclass(frozen=True)
+class Up(Average):
+    """The paper's naive baseline. It needs a size for the scores of error, and says +1%."""
+
+    targets = ("change",)
+
+    def learn(self, history: Panel) -> Predict:
+        return lambda panel, origins: Forecast(np.ones((len(origins), panel.task.horizon, len(panel.series))))
+
+
+@dataclass(frozen=True)
 class SeasonalNaive(Baseline):
     """The last known value at the same point of the season, with the rule's past errors as its distribution."""
 
     targets = ("level",)
     separable = True
 
+    def fewest(self, history: Panel) -> int:
+        return history.season + 2
+
     def learn(self, history: Panel) -> Predict:
-        season = history.season
-        back = np.arange(history.task.horizon) % season + 1 - season
-
-        def filled(panel: Panel) -> Rows:
-            return panel.table.groupby(np.arange(len(panel)) % season).ffill().ffill().to_numpy(float)
-
-        past, values = origins_of(season, len(history), history.task), filled(history)[:, 0]
-        require(len(past), f"{len(history)} rows are fewer than a season of {season} and the horizon.")
-        errors = values[history.future_rows(past)] - values[past[:, None] + back]
-        return lambda panel, origins: spread(filled(panel)[origins[:, None] + back], np.ones(1), errors)
+        season, values = history.season, last_season(history, history.season).iloc[:, 0]
+        ahead = np.arange(1, history.task.horizon + 1)
+        lags = seasons_back(ahead, season)
+        # A lag that is longer than the history has no errors of its own, and takes the longest that has.
+        longest = (len(history) - 2) // season * season
+        errors = history.outcomes - np.column_stack([values.shift(lag) for lag in np.minimum(lags, longest)])
+        return lambda panel, origins: spread(
+            last_season(panel, season).to_numpy()[origins[:, None] + ahead - lags], np.ones(1), errors
+        )
