@@ -16,7 +16,7 @@ from srvp_jax.commands import evaluate as command
 from srvp_jax.commands.output import require_folder
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.evaluation.risk import p_christoffersen, p_kupiec
-from srvp_jax.forecasting.forecast import quantile_names
+from srvp_jax.forecasting.forecast import LEVELS, Forecast, quantile_names
 from srvp_jax.methods.baselines import Garch
 
 DAILY = TaskConfig(period=1, horizon=1)
@@ -164,3 +164,19 @@ def test_the_command_writes_the_portfolio_and_its_risk(tmp_path, capsys, monkeyp
     scores = pd.read_csv("out/scores.csv").query("method == 'har' and series == 'portfolio' and step == 1")
     assert scores["mae"].item() == pytest.approx((rows["point"] - rows["actual"]).abs().mean())
     require_folder(tmp_path / "out", [path.name for path in (tmp_path / "out").iterdir()])
+
+
+def test_a_portfolio_starts_with_its_last_holding():
+    class Normal:
+        def fit(self, history):
+            return self
+
+        def forecast(self, panel, origins):
+            return Forecast.from_quantiles(0 * panel.values[origins, None, :, None] + stats.norm.ppf(LEVELS))
+
+    prices, halves = random_prices(300), {"A": 0.5, "B": 0.5}
+    prices.iloc[:280, 1] = np.nan
+    evaluation = evaluate((), prices, prices.index[270], None, "none", {"mine": Normal()}, task=DAILY, weights=halves)
+    rows = evaluation.forecasts.query("series == 'portfolio'")
+    assert rows.groupby("method")["date"].min().to_dict() == dict.fromkeys(["fhs", "mine"], prices.index[282])
+    assert (evaluation.risk["origins"] == 18).all() and (evaluation.risk["value_at_risk"].notna()).all()
