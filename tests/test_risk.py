@@ -8,15 +8,18 @@ from made_up import prices_from, random_prices
 from scipy import stats
 from sklearn.metrics import mean_pinball_loss
 
+import srvp_jax as srvp
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from data_pipeline.weights import load_weights
 from srvp_jax.commands import evaluate as command
+from srvp_jax.commands import forecast as forecast_command
 from srvp_jax.commands.output import require_folder
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.evaluation.risk import p_christoffersen, p_kupiec
 from srvp_jax.forecasting.forecast import LEVELS, Forecast, quantile_names
+from srvp_jax.forecasting.portfolio import MEASURES
 from srvp_jax.methods.baselines import Garch
 
 DAILY = TaskConfig(period=1, horizon=1)
@@ -180,3 +183,25 @@ def test_a_portfolio_starts_with_its_last_holding():
     rows = evaluation.forecasts.query("series == 'portfolio'")
     assert rows.groupby("method")["date"].min().to_dict() == dict.fromkeys(["fhs", "mine"], prices.index[282])
     assert (evaluation.risk["origins"] == 18).all() and (evaluation.risk["value_at_risk"].notna()).all()
+
+
+def test_todays_risk_is_what_the_backtest_scores(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(forecast_command, "tune_process", lambda: None)
+    prices, weights = random_prices(300), {"A": 1.5, "C": -0.5}
+    prices[:-2].to_csv("prices.csv")
+    (tmp_path / "w.csv").write_text("series,weight\nA,1.5\nC,-0.5")
+    flags = "har --data prices.csv --weights w.csv --quantiles 0.01 --task.period 2 --horizon 2"
+    forecast_command.main(flags.split())
+    risk, table = pd.read_csv("risk.csv"), pd.read_csv("forecast.csv")
+    assert f"{risk['expected_shortfall'][0]:.2f}" in capsys.readouterr().out.partition("expected shortfall")[2]
+    assert table.query("series == 'portfolio'")["q1"].tolist() == pytest.approx(list(-risk["value_at_risk"][::3]))
+    options = {"baselines": "har", "task": TaskConfig(period=2, horizon=2), "weights": weights}
+    scored = evaluate((), prices, prices.index[-2], **options).risk.query("method == 'har'")
+    model, columns = srvp.fit(prices[:-2], 2, "har", period=2), ["step", "level", *MEASURES]
+    for other in scored, model.risk(weights):
+        np.testing.assert_allclose(risk[columns], other[columns])
+    np.testing.assert_allclose(model.predict(quantiles=[0.01], weights=weights)["q1"], table["q1"])
+    require_folder(tmp_path, ["forecast.csv", "forecast.png", "risk.csv"])
+    with pytest.raises(UserError, match="point alone"):
+        srvp.fit(prices, 2, "up").risk(weights)

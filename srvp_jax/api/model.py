@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
+from data_pipeline.errors import require
 from data_pipeline.loading import Data, load_like
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
+from data_pipeline.weights import Weights
 from data_pipeline.wording import moment
 from srvp_jax.api.saving import read_model, write_model
 from srvp_jax.evaluation.blend import Blend
@@ -60,15 +62,24 @@ class Model:
         data: Newer = None,
         quantiles: Sequence[float] = (),
         *,
-        levels: bool = True,
+        levels: bool | None = None,
         totals: Totals = None,
         cumulative: bool = False,
+        weights: Weights | None = None,
     ) -> pd.DataFrame:
         """The rows after the last of `data`, or of the model's own: method, series, origin, step, date, point, q10...
 
         `totals` adds sums of series: `all`, or a name for each group. With `cumulative`, step h sums steps 1 to h.
+        `weights` add the series `portfolio`. The values are then changes in percent, and otherwise `levels`.
         """
-        return self.outlook(data).view(levels, totals, cumulative).table(quantiles)
+        require(weights is None or not levels, "A portfolio is forecast in percent, so leave out levels.")
+        view = self.outlook(data).view(weights is None if levels is None else levels, totals, cumulative)
+        views = [view] if weights is None else [view, view.portfolio(weights)]
+        return pd.concat([one.table(quantiles) for one in views], ignore_index=True)
+
+    def risk(self, weights: Weights, data: Newer = None) -> pd.DataFrame:
+        """A portfolio's value at risk and expected shortfall, as positive losses in percent, by step and level."""
+        return self.outlook(data).portfolio(weights).risk()
 
     def sample_paths(self, data: Newer = None, *, levels: bool = True) -> pd.DataFrame:
         """Joint paths, with a row for each sample and date, and a column for each series."""

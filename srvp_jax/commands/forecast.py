@@ -10,7 +10,7 @@ import tyro
 from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig
 from srvp_jax.commands.flags import STORED, given_data, parse
-from srvp_jax.commands.output import refuse_input, require_folder
+from srvp_jax.commands.output import RISK, refuse_input, require_folder
 from srvp_jax.commands.process import FORECAST_DEVICES, split_cpu, tune_process
 from srvp_jax.training.memory import share_gpu
 
@@ -50,6 +50,8 @@ class Flags:
     """Add sums of series, from joint paths. `all` adds the series `total`."""
     cumulative: bool = False
     """At each step, give the sum of the steps so far. The last step is then the total over the horizon."""
+    weights: Path | None = None
+    """A file with the columns series and weight. It adds the series `portfolio`, and its risk in risk.csv."""
     series: tuple[str, ...] = ()
     """The series to print and draw. Default: the first 12. The CSV has them all."""
     unit: str | None = None
@@ -66,17 +68,21 @@ def main(args: Sequence[str]) -> None:
     out, chart = flags.out, flags.out.with_suffix(".png")
     refuse_input(out, flags.data.source)
     require(out.suffix.lower() == ".csv" and not out.is_dir(), f"--out must be a .csv file: {out}.")
-    require_folder(out.parent, [out.name, chart.name])
+    require_folder(out.parent, [out.name, chart.name, *[RISK] * bool(flags.weights)])
+    require(not (flags.weights and flags.levels), "A portfolio is forecast in percent, so leave out --levels.")
+    require(not (flags.weights and out.name.lower() == RISK), f"--weights writes {RISK}, so give another --out.")
     totals = dict(map(_total, flags.totals))
     share_gpu()  # A training may be using it.
     tune_process()
+
+    import pandas as pd
 
     from data_pipeline.cache import replacing
     from data_pipeline.spreadsheet import write_csv
     from srvp_jax.api.saving import require_replaceable
     from srvp_jax.console import console
     from srvp_jax.forecasting.forecast import quantile_names
-    from srvp_jax.report.outlook import fan_chart, outlook_text
+    from srvp_jax.report.outlook import fan_chart, outlook_text, risk_text
 
     quantile_names(flags.quantiles)  # Refuses bad ones before the work.
     if flags.save:
@@ -87,12 +93,16 @@ def main(args: Sequence[str]) -> None:
         model.save(flags.save)
     shown = outlook.view(flags.levels, totals, flags.cumulative)
     views = {view.unit: view for view in (outlook.view(flags.levels, totals), outlook.view(True, totals))}
+    portfolios = [outlook.portfolio(flags.weights)] if flags.weights else []
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as table, replacing(chart) as picture:  # A full disk leaves both files as they were.
-        write_csv(shown.table(flags.quantiles), table)
+        write_csv(pd.concat(view.table(flags.quantiles) for view in [shown, *portfolios]), table)
         fan_chart(list(views.values()), flags.series, flags.unit).savefig(picture)
-    print(outlook_text(shown, flags.series, flags.quantiles), flush=True)
-    console.print(f"Wrote {out} and {chart}")
+        for portfolio in portfolios:
+            with replacing(out.with_name(RISK)) as scratch:
+                write_csv(portfolio.risk(), scratch)
+    print(outlook_text(shown, flags.series, flags.quantiles), *map(risk_text, portfolios), sep="\n\n", flush=True)
+    console.print(f"Wrote {out}{f', {out.with_name(RISK)}' * len(portfolios)} and {chart}")
 
 
 def _total(text: str) -> tuple[str, Sequence[str]]:
@@ -109,7 +119,9 @@ def _forecast(flags: Flags) -> tuple["Model", "Outlook"]:
     # A bare name is a method, unless a run or a saved model has it.
     if not (path.is_file() or (path / "run.json").exists() or len(path.parts) > 1 or (path.exists() and not data)):
         require(data, f"There is no run or saved model {path}. To fit a method, give the data with --data FILE.")
-        model = fit_on(None, flags.data, flags.method, vars(flags.task))
+        model = fit_on(
+            None, flags.data, flags.method, vars(flags.task) | ({"target": "change"} if flags.weights else {})
+        )
         return model, model.outlook()
     model = load(path)
     for name, asked in vars(flags.task).items():

@@ -11,9 +11,11 @@ import pandas as pd
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Panel
+from data_pipeline.weights import Weights, load_weights
 from data_pipeline.wording import listed, moment, shown
 from srvp_jax.forecasting.forecast import Forecast, Forecaster, Samples
 from srvp_jax.forecasting.paths import joint_paths
+from srvp_jax.forecasting.portfolio import MEASURES, RISK_LEVELS, portfolio_panel, risk_of
 
 log = logging.getLogger(__name__)
 
@@ -99,6 +101,19 @@ class Outlook:
     def _cumulative(self) -> Self:
         summed = self.samples().cumsum(axis=1)
         return replace(self, forecast=self._summary(summed), samples=lambda: summed, unit="total from step 1")
+
+    def portfolio(self, weights: Weights) -> Self:
+        """The one series `portfolio`, from the paths of its holdings alone, as in a backtest."""
+        fractions = load_weights(weights, self.panel)
+        held, vector = self.panel.select(fractions.index), fractions.to_numpy()[:, None]
+        made = self.forecast.take(self.panel.table.columns.get_indexer(fractions.index), axis=2)
+        paths = joint_paths(made, held) @ vector
+        return replace(self, panel=portfolio_panel(held, vector), forecast=self._summary(paths), samples=lambda: paths)
+
+    def risk(self) -> pd.DataFrame:
+        """Of a portfolio, by step and level."""
+        rows = self.table()[["method", "origin", "step", "date"]].merge(pd.Series(RISK_LEVELS, name="level"), "cross")
+        return rows.join(pd.DataFrame(risk_of(self.samples()).reshape(len(rows), -1), columns=MEASURES))
 
     def table(self, quantiles: Sequence[float] = ()) -> pd.DataFrame:
         frame = self.forecast.to_frame(self.panel.extended(), np.array([len(self.panel) - 1]), quantiles)

@@ -15,6 +15,7 @@ from data_pipeline.errors import require
 from data_pipeline.wording import counted, moment
 from srvp_jax.forecasting.forecast import quantile_names
 from srvp_jax.forecasting.outlook import Outlook
+from srvp_jax.forecasting.portfolio import MEASURES
 from srvp_jax.report.page import BLUE, GREY, INK, Picture, figure_style, short
 
 MOST_SERIES = 12
@@ -62,6 +63,14 @@ def outlook_text(outlook: Outlook, series: Sequence[str] = (), quantiles: Sequen
     text = cells.to_string(float_format=f"{{:,.{digits}f}}".format, na_rep="-")
     title = f"{outlook.method} from {moment(panel.dates[-1])}: {outlook.unit}"
     return "\n".join([f"{title}. The median, and the 80% band from q10 to q90.", text, *notes, age_of_weights(outlook)])
+
+
+def risk_text(portfolio: Outlook) -> str:
+    risk = portfolio.risk()
+    risk = risk.assign(date=risk["date"].map(moment), level=risk["level"].map(lambda level: f"{100 * level:g}%"))
+    cells = risk.pivot(index=["step", "date"], columns="level", values=MEASURES)
+    cells = cells.rename(columns=lambda name: name.replace("_", " ")).to_string(float_format="{:.2f}".format)
+    return f"portfolio: losses in its {portfolio.unit}\n{cells}"
 
 
 def _with_known_part(table: pd.DataFrame, outlook: Outlook) -> pd.DataFrame:
