@@ -68,3 +68,9 @@ def test_a_total_over_the_horizon_is_as_wide_as_the_memory_makes_it(memory, devi
 def test_the_tails_stop_at_zero_for_a_series_that_was_never_negative():
     table, task = prices_from(pair(0, 100)), TaskConfig("level", horizon=2)
     assert paths_of(table, task, centre=2.4).min() == 0 > paths_of(table - 100, task, centre=2.4).min()
+
+
+@pytest.mark.parametrize("shape", [stats.norm(3, 2), stats.t(4), stats.t(8), stats.laplace()])
+def test_tails_beyond_the_last_quantiles_are_as_fat_as_those_before(shape):
+    forecast, levels = Forecast.from_quantiles(shape.ppf(LEVELS).reshape(1, 1, 1, -1)), [0.001, 0.005, 0.01, 0.999]
+    np.testing.assert_allclose(forecast.at(levels).ravel(), shape.ppf(levels), rtol=0.05)

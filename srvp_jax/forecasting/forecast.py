@@ -7,7 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
-from scipy.special import ndtr, ndtri
+from scipy.special import exprel, ndtr, ndtri
 
 from data_pipeline.errors import UserError, require
 from data_pipeline.panel import Origins, Panel
@@ -36,6 +36,16 @@ def quantile_loss(actual: np.ndarray, quantiles: Float[np.ndarray, "... deciles"
     errors = (actual - quantile for quantile in np.moveaxis(quantiles, -1, 0))
     pinball = (error * (level - (error < 0)) for level, error in zip(DECILES, errors, strict=True))
     return 2 * sum(pinball, np.zeros(())) / len(DECILES)
+
+
+def _bend(knots: Float[np.ndarray, " 3"], quantiles: Float[np.ndarray, "... 3"], scores: np.ndarray) -> np.ndarray:
+    """What a fat tail adds to a straight line beyond the last knot, if its slope grows on as it did up to there."""
+    inner, outer = np.split(np.diff(quantiles) / np.diff(knots), 2, axis=-1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # A normal tail has the rate 0, and Student's t with 3 degrees of freedom about 1.
+        rate = np.nan_to_num(np.log(outer / inner) / abs(knots[2] - knots[0]) * 2, posinf=0).clip(0, 1)
+    distance = scores - knots[2]
+    return outer * distance * (np.exp(rate * abs(knots[2] - knots[1]) / 2) * exprel(rate * abs(distance)) - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +118,15 @@ class Forecast:
     def at(
         self, levels: Sequence[float] | np.ndarray, lowest: Float[np.ndarray, "#origins series"] | None = None
     ) -> Float[np.ndarray, "origins steps series levels"]:
-        """The quantiles at any levels between 0 and 1. The line beyond the first one stops at `lowest`."""
-        values = self.at_scores(ndtri(np.asarray(levels, float)))
+        """The quantiles at any levels between 0 and 1. Beyond its own, tails keep their bend, and stop at `lowest`."""
+        scores, (knots, quantiles) = ndtri(np.asarray(levels, float)), self._knots()
+        values = self.at_scores(scores)
+        for side, end in (-1, [2, 1, 0]), (1, [-3, -2, -1]):
+            beyond = side * (scores - knots[end[-1]]) > 0
+            values[..., beyond] += _bend(knots[end], quantiles[..., end], scores[beyond])
         if lowest is None:
             return values
-        return np.maximum(values, np.minimum(lowest[:, None, :, None], self._knots()[1][..., :1]), out=values)
+        return np.maximum(values, np.minimum(lowest[:, None, :, None], quantiles[..., :1]), out=values)
 
     def normal_scores(self, values: Float[np.ndarray, "*#any"]) -> Values:
         """The inverse of `at_scores`. Where several quantiles equal a value, it has the highest of their scores."""
