@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from data_pipeline.sources.names import IDS, key_of, look_up
 from data_pipeline.spreadsheet import unescape
 from data_pipeline.wording import listed
 
-Weights = str | Path | Mapping[str, float] | pd.Series | pd.DataFrame
+Weights: TypeAlias = str | Path | Mapping[str, float] | pd.Series | pd.DataFrame
 PORTFOLIO = "portfolio"
 MOST_EXPOSURE = 20
 """Weights whose sizes add up to more are percentages or amounts, and not fractions of value."""

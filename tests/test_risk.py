@@ -205,3 +205,8 @@ def test_todays_risk_is_what_the_backtest_scores(tmp_path, capsys, monkeypatch):
     require_folder(tmp_path, ["forecast.csv", "forecast.png", "risk.csv"])
     with pytest.raises(UserError, match="point alone"):
         srvp.fit(prices, 2, "up").risk(weights)
+
+
+def test_weights_in_a_spreadsheet(tmp_path):
+    pd.DataFrame({"Series": ["SPY", "NA"], "Weight": [1.25, "-25%"]}).to_excel(tmp_path / "w.xlsx", index=False)
+    assert load_weights(tmp_path / "w.xlsx", PANEL).to_dict() == {"SPY": 1.25, "NA": -0.25}
