@@ -1,6 +1,6 @@
 """A portfolio's one-day value at risk against filtered historical simulation, with equal weights.
 
-python benchmarks/risk.py --data paper_close.csv --baselines har garch
+python benchmarks/risk.py --data paper_close.csv --baselines volatility har garch
 python benchmarks/risk.py --runs RUN
 
 Train RUN with --task.period 1 --task.horizon 1 --data.test_start 2015-01-01.
@@ -24,7 +24,7 @@ TASK = TaskConfig(period=1, horizon=1)
 def main(
     data: Path | None = None,
     runs: tuple[Path, ...] = (),
-    baselines: tuple[str, ...] = ("har",),
+    baselines: tuple[str, ...] = ("volatility",),
     start: str = "2015-01-01",
     end: str | None = None,
 ) -> None:
