@@ -94,17 +94,17 @@ def test_air_passengers(shared):
 def test_a_method_that_is_clearly_worse_is_left_out(rival, chosen):
     noise = random_prices(4000, 4) * 0 + np.random.default_rng(0).normal(size=(4000, 4))
     fold = validation_fold(Panel(noise, TaskConfig("level", horizon=5)))
-    methods = {"right": Normal(0, 1), "rival": Normal(*rival), "spare": Normal(9, 1)}
+    methods = {"right": Normal(0, 1), "rival": Normal(*rival), "far": Normal(9, 1)}
     members, losses = choose_members({name: fold.forecast(method) for name, method in methods.items()}, fold)
-    assert sorted(members) == chosen and losses.index[-1] == "spare" and fold.origins[0] == 3599
+    assert sorted(members) == chosen and losses.index[-1] == "far" and fold.origins[0] == 3599
 
 
-def test_a_blend_is_a_method_that_averages_quantiles_and_covers_failures():
+def test_a_blend_is_a_method_that_averages_quantiles_and_leaves_out_failures():
     members = {"a": Normal(0, 1, ("B", "C")), "b": Normal(10, 3, ("C",))}
-    blend, task = srvp.Blend(members, {"spare": Normal(50, 1)}), TaskConfig("level")
+    blend, task = srvp.Blend(members), TaskConfig("level")
     table = srvp.evaluate(data=monthly(), baselines="none", methods={"blend": blend}, task=task).forecasts
     ends = table.groupby("series")[["point", "q90"]].mean()
-    np.testing.assert_allclose(ends, [[5, 5 + 2 * 1.28155], [10, 10 + 3 * 1.28155], [50, 51.28155]], rtol=1e-5)
+    np.testing.assert_allclose(ends, [[5, 5 + 2 * 1.28155], [10, 10 + 3 * 1.28155]], rtol=1e-5)
 
 
 def test_constant_and_short_series_are_forecast():
@@ -254,3 +254,25 @@ def test_refusals_write_nothing(forecast, tmp_path, args, message):
     with pytest.raises(srvp.UserError, match=message):
         forecast(*args)
     assert [path.name for path in tmp_path.iterdir()] == ["sales.csv"]
+
+
+def test_a_known_covariate_is_learned_saved_and_required(forecast):
+    rng, dates = np.random.default_rng(0), pd.date_range("2020-01-01", periods=304, name="date")
+    offer = np.append(rng.random(300) < 0.3, [1, 0, 0, 1])
+    frame = pd.DataFrame({"sales": 100 + 50 * offer + rng.normal(size=304), "offer": offer}, dates)
+    frame.loc[dates[300:], "sales"] = np.nan
+    srvp.fit(frame, horizon=4, known="offer").save("model.zip")
+    np.testing.assert_allclose(srvp.load("model.zip").predict()["point"], [150, 100, 100, 150], atol=5)
+    frame[:302].to_csv("offers.csv")
+    with pytest.raises(srvp.UserError, match="needs offer on 2020-10-29, 2020-10-30"):
+        forecast("--data", "offers.csv", "--data.known", "offer", "--horizon", "4")
+
+
+def test_numbered_steps_stay_numbers(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(command, "tune_process", lambda: None)
+    monthly(series=1).set_axis(pd.RangeIndex(1, 97, name="step")).to_csv("steps.csv")
+    command.main(["ets", "--data", "steps.csv", "--horizon", "2"])
+    assert list(pd.read_csv("forecast.csv")["date"]) == [97, 98] and "2200" not in capsys.readouterr().out
+    figure = srvp.fit("steps.csv", 2, "ets").plot()
+    assert figure.get_suptitle() == "A: forecast for step 97 to step 98" and figure.axes[0].get_xlim()[1] == 98

@@ -1,7 +1,7 @@
 """From data and a method's name to a `Model`, with no folder or config to name."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -53,9 +53,13 @@ def fit(
 
 
 def fit_on(
-    frame: pd.DataFrame | None, reading: DataConfig, method: str | Sequence[str] | Config, asked: dict[str, Any]
+    frame: pd.DataFrame | None,
+    reading: DataConfig,
+    method: str | Sequence[str] | Config,
+    asked: dict[str, Any],
+    vet: Callable[[Panel], object] = len,
 ) -> Model:
-    """`asked` holds settings of the task, or None where the method's own are to stand."""
+    """`asked` holds settings of the task, or None where the method's own are to stand. `vet` sees the data first."""
     names = [] if isinstance(method, Config) else method.split("+") if isinstance(method, str) else list(method)
     configs = {"network": method} if isinstance(method, Config) else _presets(names)
     baselines = [name for name in names if name in BASELINES]
@@ -67,6 +71,7 @@ def fit_on(
         not (reading.test_rows or reading.test_start), "A forecast learns from all rows. To stop early, give an end."
     )
     panel = load_panel(reading if frame is None else frame, task, reading)
+    vet(panel)
     if names == [AUTO]:
         return _chosen(panel, reading, load_config(PRESET))
     members |= {name: _trained(config, panel, reading).fit(panel) for name, config in configs.items()}
@@ -104,11 +109,11 @@ def _chosen(panel: Panel, reading: DataConfig, config: Config) -> Model:
         trials[PRESET] = _trained(shorter, fold.panel, reading)
     made = run_methods(trials, [fold])
     names, losses = choose_members(made, fold)
-    notes += [f"{k} failed: {next(iter(made[k].failures.values()))}" for k in made if len(losses) and k not in losses]
+    notes += [f"{name} failed: {min(trial.failures.values())}" for name, trial in made.items() if trial.failures]
     members = {name: rivals.get(name) or _trained(config, panel, reading).fit(panel) for name in names}
     scores = ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items()) or "nothing could be scored"
     origins = f"{counted(len(fold.origins), 'origin')} from {moment(panel.dates[fold.origins[0]])}"
     chosen = f"Chose {'+'.join(names)} by its quantile loss on {origins}: {scores}."
-    model = Model(Blend(members, rivals), panel, reading, " ".join([chosen, *notes]))
+    model = Model(Blend(members), panel, reading, " ".join([chosen, *notes]))
     log.log(logging.INFO if names == [PRESET] else logging.WARNING, model.reason)  # Python shows only warnings.
     return model

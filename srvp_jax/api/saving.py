@@ -29,7 +29,6 @@ TABLES = "table", "known", "past"
 class Contents:
     members: dict[str, str | None]
     """For each, the baseline that it is, or nothing for the run in the folder `run<its place>`."""
-    spares: list[str]
     task: TaskConfig
     reading: DataConfig
     reason: str
@@ -47,7 +46,7 @@ def require_replaceable(path: Path) -> None:
 def write_model(path: Path, blend: Blend, panel: Panel, reading: DataConfig, reason: str) -> None:
     require_replaceable(path)
     members = {name: None if isinstance(member, Run) else name for name, member in blend.members.items()}
-    contents = Contents(members, list(blend.spares), panel.task, reading, reason)
+    contents = Contents(members, panel.task, reading, reason)
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as file:
         file.writestr(CONTENTS, TypeAdapter(Contents).dump_json(contents, indent=1))
@@ -75,8 +74,7 @@ def read_model(path: Path) -> tuple[Blend, Panel, DataConfig, str]:
             name: BASELINES[baseline] if baseline else Run(folder / f"run{place}")
             for place, (name, baseline) in enumerate(contents.members.items())
         }
-        blend = Blend(members, {name: BASELINES[name] for name in contents.spares})
-        return blend, Panel(task=contents.task, **tables), contents.reading, contents.reason
+        return Blend(members), Panel(task=contents.task, **tables), contents.reading, contents.reason
     except UserError:
         raise
     except Exception as error:  # A zip file breaks in many ways.

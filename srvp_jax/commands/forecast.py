@@ -112,6 +112,7 @@ def _total(text: str) -> tuple[str, Sequence[str]]:
 
 
 def _forecast(flags: Flags) -> tuple["Model", "Outlook"]:
+    from data_pipeline.panel import Panel
     from srvp_jax.api.fitting import fit_on
     from srvp_jax.api.model import load
 
@@ -119,9 +120,8 @@ def _forecast(flags: Flags) -> tuple["Model", "Outlook"]:
     # A bare name is a method, unless a run or a saved model has it.
     if not (path.is_file() or (path / "run.json").exists() or len(path.parts) > 1 or (path.exists() and not data)):
         require(data, f"There is no run or saved model {path}. To fit a method, give the data with --data FILE.")
-        model = fit_on(
-            None, flags.data, flags.method, vars(flags.task) | ({"target": "change"} if flags.weights else {})
-        )
+        task = vars(flags.task) | ({"target": "change"} if flags.weights else {})
+        model = fit_on(None, flags.data, flags.method, task, Panel.require_known)
         return model, model.outlook()
     model = load(path)
     for name, asked in vars(flags.task).items():

@@ -1,7 +1,7 @@
 """Blends of methods, and the choice of one by rolling validation."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
 from srvp_jax.evaluation.metrics import Truth
 from srvp_jax.evaluation.runner import Fold, run_methods
-from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast, Method, Values, quantile_loss
+from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast, Method, quantile_loss
 from srvp_jax.methods.baselines.base import Baseline
 
 MOST_ORIGINS = 64
@@ -26,8 +26,6 @@ class Blend:
     """A Method whose quantiles are the means of its members'. They are fitted on the rows up to the first origin."""
 
     members: Mapping[str, Method]
-    spares: Mapping[str, Method] = field(default_factory=dict)
-    """For the series on which every member fails."""
 
     def __str__(self) -> str:
         return "+".join(self.members)
@@ -37,10 +35,7 @@ class Blend:
 
     def forecast(self, panel: Panel, origins: Origins) -> Forecast:
         strict = [name for name, method in self.members.items() if not isinstance(method, Baseline)]
-        blended = mean_of(list(run_methods(self.members, [Fold(panel, origins)], strict).values()), panel)
-        if blended.failures and self.spares:
-            return _or_else(blended, Blend(self.spares).forecast(panel.select(list(blended.failures)), origins), panel)
-        return blended
+        return mean_of(list(run_methods(self.members, [Fold(panel, origins)], strict).values()), panel)
 
 
 def mean_of(forecasts: Sequence[Forecast], panel: Panel) -> Forecast:
@@ -54,13 +49,6 @@ def mean_of(forecasts: Sequence[Forecast], panel: Panel) -> Forecast:
     failures = {name: cause for name, cause in able[0].failures.items() if all(name in one.failures for one in able)}
     mean = total / np.where(counts.any(axis=0), counts.sum(axis=0), np.nan)
     return replace(Forecast.from_quantiles(mean), failures=failures)
-
-
-def _or_else(first: Forecast, spare: Forecast, panel: Panel) -> Forecast:
-    """`spare` is of the series that `first` failed on."""
-    failed = pd.Index(list(first.failures)).get_indexer(panel.series)
-    places = np.where(failed < 0, np.arange(len(failed)), len(failed) + failed)
-    return replace(Forecast.concatenate([first, spare], axis=2).take(places, axis=2), failures=spare.failures)
 
 
 def validation_fold(history: Panel) -> Fold:
@@ -77,17 +65,14 @@ def choose_members(made: Mapping[str, Forecast], fold: Fold) -> tuple[list[str],
     """The most of the best methods whose blend is not clearly worse than any smaller one, and everyone's QL."""
     panel, truth = fold.panel, Truth(fold.panel, fold.origins)
 
-    def losses(names: Sequence[str]) -> Values:
-        return quantile_loss(truth.actual, mean_of([made[name] for name in names], panel).at(DECILES)) / truth.deviation
-
-    able = [name for name, forecast in made.items() if len(forecast.failures) < len(panel.series)]
-    if not (able and np.isfinite(of_all := losses(able)).any()):  # Nothing varies, or nothing was observed.
+    able = [name for name, forecast in made.items() if not forecast.failures]
+    scored = np.isfinite(truth.actual / truth.deviation) & panel.started[fold.origins, None]
+    if not (able and scored.any()):  # Nothing varies, or nothing was observed.
         return able or list(made), pd.Series(dtype=float)
 
     def loss(names: Sequence[str]) -> float:
-        """Where these methods fail, the others stand in."""
-        own = losses(names)
-        return np.where(np.isfinite(own), own, of_all)[np.isfinite(of_all)].mean()
+        deciles = mean_of([made[name] for name in names], panel).at(DECILES)
+        return (quantile_loss(truth.actual, deciles) / truth.deviation)[scored].mean()
 
     alone = pd.Series({name: loss([name]) for name in able}).sort_values(kind="stable")
     blends = np.array([loss(alone.index[: count + 1]) for count in range(len(alone))])

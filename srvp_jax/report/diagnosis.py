@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from data_pipeline.placement import related_order
+from data_pipeline.wording import shown
 from srvp_jax.evaluation.diagnosis import Diagnosis, SeriesDiagnosis
 from srvp_jax.report.page import BLUE, GREY, ORANGE, Picture, figure_style, write_page
 
@@ -38,19 +39,22 @@ def _tests_as_text(diagnosis: Diagnosis) -> pd.DataFrame:
 
 
 def series_figure(series: SeriesDiagnosis, season: int) -> Picture:
-    components = series.components
+    components, dates = series.components, shown(series.values.index)
     figure = Picture((9.5, 6 if components else 4.2), dpi=110)
     rows = [["level", "level"], *[["season", "remainder"]] * bool(components), ["ACF", "PACF"]]
     axes = figure.subplot_mosaic(rows)  # type: ignore[arg-type]
-    axes["level"].plot(series.values, color=BLUE, linewidth=0.7)
+    axes["level"].plot(dates, series.values, color=BLUE, linewidth=0.7)
     axes["level"].set_title(series.name + ", with its trend in orange" * bool(components))
     if components:
         unit = "factor" if components.model == "multiplicative" else "term"
-        axes["level"].plot(components.parts["trend"], color=ORANGE, linewidth=0.9)
-        axes["season"].plot(components.parts["season"].iloc[-2 * season - 1 :], color=BLUE, marker=".", markersize=3)
+        axes["level"].plot(dates, components.parts["trend"], color=ORANGE, linewidth=0.9)
+        recent = slice(-2 * season - 1, None)
+        axes["season"].plot(
+            dates[recent], components.parts["season"].iloc[recent], color=BLUE, marker=".", markersize=3
+        )
         axes["season"].set_title(f"Seasonal {unit}, over the last two seasons")
         axes["season"].ticklabel_format(axis="y", useOffset=False)
-        axes["remainder"].plot(components.parts["remainder"], color=GREY, linewidth=0.5)
+        axes["remainder"].plot(dates, components.parts["remainder"], color=GREY, linewidth=0.5)
         axes["remainder"].set_title(f"Remaining {unit}")
     limit = 1.1 * max(np.abs(series.acf).max(), np.abs(series.pacf).max(), 0.3)  # so that small bars look small
     for name, values in ("ACF", series.acf), ("PACF", series.pacf):

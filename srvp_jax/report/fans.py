@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from data_pipeline.errors import UserError, require
-from data_pipeline.wording import listed, moment
+from data_pipeline.wording import listed, moment, shown
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.verdicts import QUESTIONS
 from srvp_jax.report.lineup import Groups, Lineup
@@ -53,7 +53,7 @@ def plot_fan(
     places = np.arange(origin_at(evaluation, origin), -1, -panel.task.horizon)[:FANS][::-1]
     targets = panel.future_rows(evaluation.origins[places])
     rows = np.arange(max(targets[0, 0] - panel.task.context, 0), targets[-1, -1] + 1)
-    dates = panel.dates.tz_localize(None)
+    dates = shown(panel.dates)
 
     figure = Picture((HALF, 2.7))
     axes = figure.subplots()
@@ -73,7 +73,7 @@ def plot_fan(
                     axes.fill_between(x, deciles[:, i], deciles[:, -1 - i], alpha=0.14, lw=4 * (len(x) == 1), **look)
         artists.append(line)
 
-    axes.set(xlabel=f"date, {dates[rows[0]].date()} to {dates[rows[-1]].date()}", ylabel=panel.target.unit())
+    axes.set(xlabel=" to ".join(map(moment, panel.dates[rows[[0, -1]]])), ylabel=panel.target.unit())
     axes.xaxis.get_offset_text().set_visible(False)  # It gives the last tick's year, which may lie beyond the data.
     reading = _reading(evaluation, lineup.first(names[0]), short(names[0]), places, column)
     return figure.finish(f"{short(series)}: {reading}", artists)

@@ -12,7 +12,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from data_pipeline.errors import require
-from data_pipeline.wording import counted, moment
+from data_pipeline.wording import are_steps, counted, moment, shown
 from srvp_jax.forecasting.forecast import quantile_names
 from srvp_jax.forecasting.outlook import Outlook
 from srvp_jax.forecasting.portfolio import MEASURES
@@ -32,7 +32,8 @@ def age_of_weights(outlook: Outlook) -> str:
     fitted, dates = outlook.fitted_until, outlook.panel.dates
     if not (newer := int((dates > fitted).sum())):
         return f"It was fitted and chosen on all rows up to {moment(fitted)}."
-    age = f"{counted((dates[-1] - fitted).days, 'day')} old: they were fitted and chosen on rows up to {moment(fitted)}"
+    old = counted(days, "day") if (days := (dates[-1] - fitted).days) else counted(newer, "row")
+    age = f"{old} old: they were fitted and chosen on rows up to {moment(fitted)}"
     return f"The weights are {age}, and not on the {counted(newer, 'row')} since."
 
 
@@ -49,7 +50,9 @@ def outlook_text(outlook: Outlook, series: Sequence[str] = (), quantiles: Sequen
     table = outlook.table(quantiles).set_index("series").loc[list(series)]
     if len(series) > 3:
         table = table[table["step"].isin([1, (horizon + 1) // 2, horizon])]
-    table = table.assign(date=table["date"].map(moment), p_up=table["p_up"].map("{:.2f}".format, "ignore"))
+    table = table.assign(
+        date=outlook.dates[table["step"] - 1].map(moment), p_up=table["p_up"].map("{:.2f}".format, "ignore")
+    )
     levels = {"q10": 0.1, "point": 0.5, "q90": 0.9} | quantile_names(quantiles)
     columns = [*sorted(levels, key=levels.__getitem__), *["p_up"] * (outlook.unit == "price" or "%" in outlook.unit)]
     notes = ["p_up is the chance of a price above the last."] * (outlook.unit == "price")
@@ -121,8 +124,8 @@ def fan_chart(
 def _draw(axes: Axes, view: Outlook, name: str, history: int, ticks: int, label_end: bool) -> list[Any]:
     """The fan opens from the last known value."""
     column = view.panel.series.index(name)
-    known, past = view.panel.outcomes[-history:, column], view.panel.dates[-history:].tz_localize(None)
-    last, dates = view.panel.values[-1, column], view.dates.tz_localize(None).insert(0, past[-1])
+    known, past = view.panel.outcomes[-history:, column], shown(view.panel.dates[-history:])
+    last, dates = view.panel.values[-1, column], shown(view.dates).insert(0, past[-1])
     point = np.append(last, view.forecast.point[0, :, column])
     legend: list[Any] = axes.plot(past, known, color=INK, linewidth=1.4, label="history")
     legend += axes.plot(dates, point, color=BLUE, linewidth=2, label="median")
@@ -135,8 +138,9 @@ def _draw(axes: Axes, view: Outlook, name: str, history: int, ticks: int, label_
     if label_end:
         look: dict[str, Any] = {"textcoords": "offset points", "va": "center", "color": BLUE, "weight": "bold"}
         axes.annotate(_number(float(f"{point[-1]:.4g}")), (dates[-1], point[-1]), (4, 0), **look)
-    locator = AutoDateLocator(minticks=2, maxticks=ticks)
-    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, show_offset=False))
+    if not are_steps(view.dates):
+        locator = AutoDateLocator(minticks=2, maxticks=ticks)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, show_offset=False))
     axes.yaxis.set_major_formatter(lambda value, _: _number(value))
     axes.margins(x=0)
     return legend
@@ -150,4 +154,4 @@ def _date_format(dates: pd.DatetimeIndex) -> Callable[[pd.Timestamp], str]:
     """No finer than the rows are."""
     days = (dates[1:] - dates[:-1]).median().days
     form = "%Y" if days > 360 else "%b %Y" if days > 27 else "%d %b %Y" if days else "%d %b %Y %H:%M"
-    return lambda date: date.strftime(form).lstrip("0")
+    return moment if are_steps(dates) else lambda date: date.strftime(form).lstrip("0")
