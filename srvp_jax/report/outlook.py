@@ -22,6 +22,8 @@ MOST_SERIES = 12
 PAST_HORIZONS = 4
 SLIDE = 12.8, 7.2
 """In inches: 1920 by 1080 pixels."""
+DATE_FORMS = {360: "%Y", 89: "Q{} %Y", 28: "%b %Y", 1: "%d %b %Y", 0: "%d %b %Y %H:%M"}
+"""By the least days between rows."""
 BANDS = {0.95: "#dde8f4", 0.8: "#b9d0e9", 0.5: "#8fb3dc"}
 OVERLAP = """Each change runs from `since` to `date`, so it is not the move on that date.
 Before step {}, part of it has already happened (`so far`) and may settle its sign, so p_up is left out.
@@ -70,7 +72,9 @@ def outlook_text(outlook: Outlook, series: Sequence[str] = (), quantiles: Sequen
 
 def risk_text(portfolio: Outlook) -> str:
     risk = portfolio.risk()
-    risk = risk.assign(date=risk["date"].map(moment), level=risk["level"].map(lambda level: f"{100 * level:g}%"))
+    risk = risk.assign(
+        date=portfolio.dates[risk["step"] - 1].map(moment), level=risk["level"].map(lambda level: f"{100 * level:g}%")
+    )
     cells = risk.pivot(index=["step", "date"], columns="level", values=MEASURES)
     cells = cells.rename(columns=lambda name: name.replace("_", " ")).to_string(float_format="{:.2f}".format)
     return f"portfolio: losses in its {portfolio.unit}\n{cells}"
@@ -137,21 +141,18 @@ def _draw(axes: Axes, view: Outlook, name: str, history: int, ticks: int, label_
             legend.insert(2, axes.fill_between(dates, *ends.T, color=colour, linewidth=0, label=f"{share:.0%} band"))
     if label_end:
         look: dict[str, Any] = {"textcoords": "offset points", "va": "center", "color": BLUE, "weight": "bold"}
-        axes.annotate(_number(float(f"{point[-1]:.4g}")), (dates[-1], point[-1]), (4, 0), **look)
+        label = f"{point[-1]:,.0f}" if abs(point[-1]) >= 100 else f"{point[-1]:.3g}"
+        axes.annotate(label, (dates[-1], point[-1]), (4, 0), **look)
     if not are_steps(view.dates):
         locator = AutoDateLocator(minticks=2, maxticks=ticks)
         axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, show_offset=False))
-    axes.yaxis.set_major_formatter(lambda value, _: _number(value))
+    axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.12g}")
     axes.margins(x=0)
     return legend
-
-
-def _number(value: float) -> str:
-    return f"{value:,.12g}"
 
 
 def _date_format(dates: pd.DatetimeIndex) -> Callable[[pd.Timestamp], str]:
     """No finer than the rows are."""
     days = (dates[1:] - dates[:-1]).median().days
-    form = "%Y" if days > 360 else "%b %Y" if days > 27 else "%d %b %Y" if days else "%d %b %Y %H:%M"
-    return moment if are_steps(dates) else lambda date: date.strftime(form).lstrip("0")
+    form = next(form for least, form in DATE_FORMS.items() if days >= least)
+    return moment if are_steps(dates) else lambda date: date.strftime(form.format(date.quarter)).lstrip("0")
