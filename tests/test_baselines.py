@@ -145,6 +145,15 @@ def test_arima_with_a_fixed_order_is_that_of_statsmodels():
     assert made.quantiles[1, :, 0, -1] == pytest.approx(expected.conf_int(alpha=0.2)[:, 1], rel=1e-3)
 
 
+def test_arima_repeats_a_long_season_and_widens_with_each_one():
+    rng, pattern = np.random.default_rng(0), np.random.default_rng(1).normal(0, 30, 50)
+    values = (pattern + rng.normal(size=(14, 50)).cumsum(axis=0)).ravel()
+    table = pd.DataFrame({"A": values}, pd.date_range("2020", periods=700))
+    made = forecast("arima", table, [599], TaskConfig("level", horizon=100, season=50))
+    assert made.point.ravel() == pytest.approx(np.tile(values[550:600], 2), abs=0.5)
+    assert np.ptp(made.quantiles[0, [25, 75], 0], axis=-1) == pytest.approx(2.563 * np.sqrt([1, 2]), rel=0.1)
+
+
 def test_ets_is_that_of_statsmodels():
     from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 

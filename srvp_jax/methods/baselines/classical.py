@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from numpy.linalg import matrix_power
 
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
@@ -81,21 +82,29 @@ class Arima(Baseline):
         scales = _scales(history, values)
         d, by_season = _differences(values, season) if free else (0, 0)
 
+        # By hand, since in the filter each row of a season would be a state.
+        lag = by_season * season
+
         def standard(scale: Scale, panel: Panel) -> tuple[Series, Series, float]:
             """From the first fitted row on: the values less a line, over a unit; that line; and that unit."""
-            y, now = scale.of(values), _span(history, panel, season)
+            y, start = scale.of(values), _span(history, panel, season).start
             changes = np.diff(y) if d else (y[season:] - y[:-season]) / season
             drifts = d + by_season == 1 and abs(changes.mean()) * len(changes) ** 0.5 > 2 * changes.std()
-            line = y.mean() + drifts * changes.mean() * np.arange(len(panel) + task.horizon - now.start)
+            line = y.mean() + drifts * changes.mean() * np.arange(len(panel) + task.horizon - start)
             unit = y.std() or 1.0
-            return (scale.of(panel.outcomes[now.start :, 0]) - line[: -task.horizon]) / unit, line, unit
+            return (scale.of(filled(panel, season)[start:, 0]) - line[: -task.horizon]) / unit, line, unit
+
+        def differenced(y: Series, panel: Panel) -> Series:
+            """NaN in a gap."""
+            seen = np.isfinite(panel.outcomes[-len(y) :, 0])
+            return np.where(seen, y, np.nan)[lag:] - (y[:-lag] if lag else 0)
 
         @cache
         def fit(scale: Scale, order: tuple[int, int, int], seasonal_ma: int = 0) -> tuple[float, Any]:
             y, _, unit = standard(scale, history)
-            seasonal = (0, 1, seasonal_ma, season) if by_season else (0, 0, 0, 0)
+            form = {"order": order, "seasonal_order": (0, 0, seasonal_ma, seasonal_ma * season)}
             with suppress(np.linalg.LinAlgError, IndexError):  # Too few rows for this order.
-                model = SARIMAX(y[: len(values)], order=order, seasonal_order=seasonal, simple_differencing=True)
+                model = SARIMAX(differenced(y, history)[: len(values) - lag], **form, simple_differencing=True)
                 found = model.fit(disp=False, cov_type="none", low_memory=True)
                 return np.nan_to_num(found.aicc + model.nobs * (scales[scale] + 2 * np.log(unit)), nan=np.inf), found
             return np.inf, None
@@ -107,17 +116,21 @@ class Arima(Baseline):
         seasonal = [fit(scale, one, 1) for one in (order, (0, d, 1)) if by_season and season <= SHORT_SEASON]
         _, best = min([fit(scale, order), *seasonal], key=lambda pair: pair[0])
         require(best, "No order could be fitted.")
-        y, _, unit = standard(scale, history)
-        past = SARIMAX(y[: len(values)], order=best.model.order, seasonal_order=best.model.seasonal_order)
-        width = unit * past.filter(best.params, cov_type="none").get_forecast(task.horizon).se_mean[:, None]
 
         def predict(panel: Panel, origins: Origins) -> Forecast:
-            (y, line, _), at = standard(scale, panel), origins - _span(history, panel, season).start
-            model = past.clone(y)
-            states = model.filter(best.params, return_ssm=True).predicted_state[:, at.clip(0) + 1]
-            ahead = [model["design"] @ np.linalg.matrix_power(model["transition"], h) for h in range(task.horizon)]
-            centre = line[panel.future_rows(at.clip(0))] + unit * (np.vstack(ahead) @ states).T
-            return spread(np.where(at[:, None] < 0, np.nan, centre)[..., None], width, scale=scale)
+            (y, line, unit), at = standard(scale, panel), origins - _span(history, panel, season).start
+            known, at = at[:, None] >= lag, at.clip(lag)
+            model = SARIMAX(differenced(y, panel), order=best.model.order, seasonal_order=best.model.seasonal_order)
+            states = model.filter(best.params, return_ssm=True).predicted_state[:, at - lag + 1]
+            ahead = np.vstack([model["design"] @ matrix_power(model["transition"], h) for h in range(task.horizon)])
+            paths, responses = (ahead @ states).T, (ahead @ model["selection"])[:, 0]
+            for h in range(task.horizon if lag else 0):
+                paths[:, h] += y[at + h + 1 - lag] if h < lag else paths[:, h - lag]
+                responses[h] += 0 if h < lag else responses[h - lag]
+            centre = np.where(known, line[panel.future_rows(at)] + unit * paths, np.nan)
+            return spread(
+                centre[..., None], unit * np.sqrt(best.params[-1] * np.cumsum(responses**2))[:, None], scale=scale
+            )
 
         return predict
 
