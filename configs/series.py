@@ -1,12 +1,37 @@
-"""For series that are not prices, such as hourly loads or monthly sales.
+"""For series that are not prices, such as hourly loads or monthly sales. docs/network.md describes the network.
 
 python train.py --config configs/series.py --data FILE
 """
 
-from srvp_jax.config import Config, load_config
+from srvp_jax.config import Config
 
 
 def get_config() -> Config:
-    return load_config("quick").override(
-        task={"target": "level", "horizon": 24}, layout={"grid": ()}, video={"encoding": "seasonal"}
+    return Config().override(
+        task={"target": "level", "horizon": 24},
+        layout={"patch": 4},
+        video={"encoding": "profiles"},
+        model={
+            "objective": "pinball",
+            "network": "pixel",
+            "widths": (192,),
+            "state_size": 96,
+            "dynamics_width": 192,
+            "encoding_size": 24,
+        },
+        train={
+            "steps": 1500,
+            "batch_size": 512,
+            "learning_rate": 3e-3,
+            "weight_decay": 1.0,
+            "warmup_share": 0.03,
+            "log_every": 100,
+            "checkpoint_every": 500,
+        },
+        forecast={
+            "calibration_start": 1000,
+            "calibration_memory": 1000,
+            "calibration_stride": 11,
+            "calibration_prior": 40,
+        },
     )

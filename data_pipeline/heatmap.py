@@ -36,7 +36,7 @@ class Heatmap:
         return patch, row * self.layout.shape[1] + column
 
     @cached_property
-    def _series_of_pixel(self) -> Int[np.ndarray, "patches height width"]:
+    def series_of_pixel(self) -> Int[np.ndarray, "patches height width"]:
         """-1 where a tile is empty. Of series that share a cell, the first keeps it."""
         owners = np.full((self.layout.patches, np.prod(self.layout.shape)), -1)
         for series, place in reversed(list(enumerate(zip(*self._places, strict=True)))):
@@ -46,7 +46,7 @@ class Heatmap:
     @cached_property
     def mask(self) -> Bool[np.ndarray, "patches height width 1"]:
         """The pixels that show a series."""
-        return (self._series_of_pixel >= 0)[..., None]
+        return (self.series_of_pixel >= 0)[..., None]
 
     @cached_property
     def averaging(self) -> Float[np.ndarray, "tiles height width"]:
@@ -63,14 +63,14 @@ class Heatmap:
     def paint(self, numbers: Float[np.ndarray, "rows series channels"]) -> Video:
         """Empty tiles are black. A number that is not defined yet counts as zero."""
         greys = np.pad(grey_levels(np.nan_to_num(numbers)), [(0, 0), (0, 1), (0, 0)])
-        return np.ascontiguousarray(greys[:, self._series_of_pixel].swapaxes(0, 1))
+        return np.ascontiguousarray(greys[:, self.series_of_pixel].swapaxes(0, 1))
 
     def shown(
         self, known: Bool[np.ndarray, "stretches frames series"], patches: Int[np.ndarray, " stretches"]
     ) -> Bool[np.ndarray, "stretches frames height width 1"]:
         """The pixels that show something that is known."""
         known = np.pad(known, [(0, 0), (0, 0), (0, 1)])
-        return np.stack([own[:, self._series_of_pixel[patch], None] for own, patch in zip(known, patches, strict=True)])
+        return np.stack([own[:, self.series_of_pixel[patch], None] for own, patch in zip(known, patches, strict=True)])
 
     def read(
         self, averages: Float[np.ndarray, "*any patches tiles channels"]

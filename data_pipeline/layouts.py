@@ -12,6 +12,7 @@ from data_pipeline.errors import require
 from data_pipeline.panel import Panel
 from data_pipeline.settings import LayoutConfig
 from data_pipeline.sources.names import look_up
+from data_pipeline.targets import Rows
 from data_pipeline.wording import listed
 
 log = logging.getLogger(__name__)
@@ -43,12 +44,12 @@ class Layout:
         return Layout((*self.series, *added, *unnamed), self.shape, (*self.cells, *cells))
 
 
-def make_layout(training: Panel, config: LayoutConfig, frame_size: int) -> Layout:
-    """The layout that the config asks for. Whatever is learned is learned from `training` alone."""
+def make_layout(training: Panel, config: LayoutConfig, frame_size: int, moves: Rows | None = None) -> Layout:
+    """The layout that the config asks for. It is learned from `training` alone: its returns, or other `moves`."""
     if config.kind == "deepinsight":
         return _deepinsight(training, frame_size)
     given = _given_grid(training.series, config) if config.kind == "grid" else None
-    layout = given or _learned(training, config)
+    layout = given or _learned(training, config, training.returns if moves is None else moves)
     require(
         max(layout.shape) <= frame_size,
         f"A frame of {frame_size} pixels cannot hold {max(layout.shape)} tiles along a side. Lower --layout.patch.",
@@ -81,13 +82,13 @@ def _given_grid(series: tuple[str, ...], config: LayoutConfig) -> Layout | None:
     return Layout(series, (height, width), tuple(cells))
 
 
-def _learned(training: Panel, config: LayoutConfig) -> Layout:
+def _learned(training: Panel, config: LayoutConfig, moves: Rows) -> Layout:
     series = training.series
     if config.patch == 1:
         return Layout(series, (1, 1), tuple((i, 0, 0) for i in range(len(series))))
     width = min(math.ceil(math.sqrt(len(series))), config.patch)
     shape = min(math.ceil(len(series) / width), config.patch), width
-    affinity = placement.correlations(training)
+    affinity = placement.correlations(moves)
     if config.kind == "shuffled":
         affinity = -affinity
     else:

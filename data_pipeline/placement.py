@@ -13,9 +13,9 @@ GROUP_BOND = 10.0
 Affinity = Float[np.ndarray, "series series"]
 
 
-def correlations(training: Panel) -> Affinity:
-    """Of the moves from row to row: levels with a trend all correlate, related or not. Zero for a flat series."""
-    moves = np.nan_to_num(training.returns[1:])
+def correlations(moves: Float[np.ndarray, "rows series"]) -> Affinity:
+    """Of moves, as levels with a trend all correlate, related or not. Zero for a flat series."""
+    moves = np.nan_to_num(moves[1:])
     moves = moves - moves.sum(axis=0) / max(len(moves), 1)
     moves /= np.maximum(np.linalg.norm(moves, axis=0), np.finfo(float).tiny)
     # Rounding keeps the last bits of a matrix product, which differ between machines, from choosing the layout.

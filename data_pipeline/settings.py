@@ -52,7 +52,7 @@ class DataConfig:
     validation_share: float = 0.05
     """The share of the rows before the test span that choose the best checkpoint."""
     loader: Literal["tfdata", "memory"] = "tfdata"
-    """Both give the same batches; `memory` needs no TensorFlow."""
+    """Both give the same batches; `memory` needs no TensorFlow. The pinball objective always reads from memory."""
 
     def __post_init__(self) -> None:
         require(self.test_rows is None or self.test_rows >= 0, "--data.test_rows cannot be negative.")
@@ -80,7 +80,7 @@ class TaskConfig:
     season: int | None = None
     """The number of rows in a season, for levels. Default: from the dates, such as 24 for hours or 12 for months."""
     context: int = 5
-    """The number of frames that a video model sees at an origin."""
+    """The number of frames that a video model sees at an origin. A frame of the `profiles` encoding has eight rows."""
     horizon: int = 10
     """The number of steps forecast from an origin."""
 

@@ -24,23 +24,26 @@ class VideoConfig:
 
     encoding: str = "paper"
     """The transform. A tile shows the change (`paper`), a return and its volatility (`daily`), or a departure from
-    recent seasons (`seasonal`)."""
+    recent seasons (`seasonal`). `profiles` gives the pinball objective recent rows, seasons and covariates."""
     size: int = 64
     """The side in pixels of a frame of 3x3 tiles or more. With fewer tiles, frames are smaller."""
 
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """SRVP's sizes."""
+    """The network and its sizes."""
 
+    objective: Literal["elbo", "pinball"] = "elbo"
+    """`elbo`: the paper's SRVP, which samples frames. `pinball`: a network that is trained on its quantiles."""
     network: str = "vgg"
-    """The backbone, which encodes and decodes a frame: `vgg`, or `mlp`, which sees the grey levels as a vector."""
+    """The backbone, which encodes and decodes a frame: `vgg`, or `mlp`, which sees the grey levels as a vector. For
+    the pinball objective: `pixel`, or `linear`, which leaves only the linear path."""
     widths: tuple[int, ...] = (64, 128, 256, 512)
-    """The channels of each VGG stage, or the hidden widths of the MLP."""
+    """The channels of each VGG stage, or the hidden widths of the MLP or of `pixel`'s residual blocks."""
     depths: tuple[int, ...] = (2, 2, 3, 3)
     """The convolution blocks in each VGG stage."""
     encoding_size: int = 128
-    """The size of an encoded frame."""
+    """The size of an encoded frame; for `pixel`, of the code of a target row."""
     state_size: int = 50
     """The size of the state y."""
     noise_size: int = 50
@@ -53,10 +56,16 @@ class ModelConfig:
     """The standard deviation of a pixel around its prediction."""
     shared: bool = True
     """Whether one model serves every patch of the layout, or each has its own."""
+    members: int = 3
+    """For the pinball objective: the networks whose quantiles are averaged. All but the first learn from the
+    validation span too."""
+    dropout: float = 0.1
+    """For the pinball objective: the share of hidden units that a step drops."""
 
     def __post_init__(self) -> None:
         sizes = "encoding_size", "state_size", "noise_size", "inference_width", "dynamics_width", "obs_scale"
-        require_positive("model", self, *sizes)
+        require_positive("model", self, *sizes, "members")
+        require(0 <= self.dropout < 1, "--model.dropout must be at least 0 and below 1.")
         require(min(self.widths + self.depths, default=0) > 0, "--model.widths and --model.depths must be above zero.")
         require(
             self.network != "vgg" or len(self.widths) == len(self.depths),
@@ -80,13 +89,17 @@ class TrainConfig:
     steps: int = 3000
     """The number of Adam steps."""
     batch_size: int = 128
-    """The clips in a step, over all devices."""
+    """The clips in a step, over all devices. For the pinball objective, the pixels of all its clips."""
     run_length: int = 4
     """The most consecutive windows in a stretch. Stretches are shortened until a batch holds at least eight."""
     decoded_frames: int | None = None
     """Decode only this many of a clip's frames, drawn at random, for a cheaper estimate of the loss. Default: all."""
     learning_rate: float = 3e-3
     """Adam's peak rate. It rises linearly over the warm-up, then falls along a cosine."""
+    weight_decay: float = 0.0
+    """Each step shrinks the weights by this times the learning rate, as in AdamW."""
+    passes: float = 6
+    """For the pinball objective: the most passes over the data. Made-up series fill the rest of the batches."""
     warmup_share: float = 0.15
     """The share of the steps that warm up. At least 30 do."""
     clip_norm: float = 1000.0
@@ -116,6 +129,10 @@ class TrainConfig:
         counts = "steps", "batch_size", "run_length", "learning_rate", "clip_norm", "log_every", "checkpoint_every"
         require_positive("train", self, *counts)
         require(self.decoded_frames is None or self.decoded_frames > 0, "--train.decoded_frames must be above zero.")
+        require(
+            self.weight_decay >= 0 and self.passes > 0,
+            "--train.passes must be above zero, and --train.weight_decay not below.",
+        )
         require(0 <= self.warmup_share < 1, "--train.warmup_share must be at least 0 and below 1.")
         require(0 <= self.seed < 2**32, "--train.seed must lie between 0 and 2**32 - 1.")
         require(0 <= self.kl_warmup_share <= 1, "--train.kl_warmup_share must lie between 0 and 1.")
@@ -143,6 +160,10 @@ class ForecastConfig:
     """Errors count from this many origins before the end of the rows for fitting."""
     calibration_memory: float = 125
     """The half-life, in rows, of an error's weight."""
+    calibration_stride: int = 1
+    """The rows between the origins whose errors count. A prime number visits every hour and weekday."""
+    calibration_prior: float = 0.0
+    """Calibration starts as if the forecasts had been right at this many origins, so a few errors move them little."""
     width_trust: float = 0.0
     """From 0 to 1: how far the width of a forecast follows the samples, and not the encoding's own estimate."""
     bias_trust: float = 0.0
@@ -151,12 +172,24 @@ class ForecastConfig:
     def __post_init__(self) -> None:
         require(self.samples >= 0, "--forecast.samples cannot be negative.")
         require_positive("forecast", self, "validation_samples", "calibration_start", "calibration_memory")
+        require_positive("forecast", self, "calibration_stride")
+        require(
+            0 <= self.calibration_prior < float("inf"), "--forecast.calibration_prior must be finite, and not negative."
+        )
         for name in "width_trust", "bias_trust":
             require(0 <= getattr(self, name) <= 1, f"--forecast.{name} must lie between 0 and 1.")
 
     @property
     def draws(self) -> int:
         return self.samples or ForecastConfig.samples
+
+
+_ONLY_SRVP = {
+    "video": "size",
+    "model": "depths noise_size inference_width obs_scale shared",
+    "train": "run_length decoded_frames nll_weight kl_y_weight kl_z_weight residual_norm_weight kl_warmup_share",
+    "forecast": "validation_samples width_trust",
+}
 
 
 @dataclass(frozen=True)
@@ -175,6 +208,20 @@ class Config:
             self.video.size > 0 and self.video.size % unit == 0,
             f"--video.size must be a multiple of {unit}, as each of the model's stages halves it.",
         )
+        if self.model.objective == "pinball":
+            foreign = [
+                f"--{section}.{name}"
+                for section, names in _ONLY_SRVP.items()
+                for name in names.split()
+                if getattr(getattr(self, section), name) != getattr(type(getattr(self, section)), name)
+            ]
+            foreign += ["--layout.kind deepinsight"] * (self.layout.kind == "deepinsight")
+            foreign += ["--train.precision bfloat16"] * (self.train.precision == "bfloat16")
+            require(
+                not foreign,
+                f"Only SRVP has {', '.join(foreign)}, and this config trains the quantile network. For SRVP on series "
+                "that are not prices, use --config configs/seasonal.py.",
+            )
 
     @property
     def frame_activations(self) -> int:

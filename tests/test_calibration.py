@@ -13,7 +13,7 @@ from srvp_jax.config import ForecastConfig
 from srvp_jax.forecasting.draws import uniform_draws
 from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast
 from srvp_jax.forecasting.paths import joint_paths
-from srvp_jax.methods.calibration import Calibrated, Errors, corrected, histogram
+from srvp_jax.methods.calibration import Calibrated, Errors, corrected, histogram, scores_of
 
 SPREAD, FULL = ForecastConfig(), ForecastConfig(bias_trust=1, samples=500)
 
@@ -101,3 +101,32 @@ def test_draws_are_antithetic_stratified_and_keyed_by_seed_and_date():
     assert (np.arange(32) == np.sort((32 * draws[::2]).astype(int), axis=0).T).all()
     assert (draws != uniform_draws(1, day, 64, 5)).all()
     assert (draws != uniform_draws(0, day + pd.Timedelta(days=1), 64, 5)).all()
+
+
+def test_right_forecasts_of_counts_that_are_mostly_zero_stay_as_they_are():
+    def quantile(levels):
+        return np.maximum(stats.norm.ppf(levels), 0)
+
+    outcomes = quantile(np.random.default_rng(0).random((20000, 1, 1)))
+    right = Forecast.from_quantiles(quantile(LEVELS)[None, None, None])
+    scores = scores_of(right.take([0] * len(outcomes)), outcomes, np.arange(len(outcomes)))
+    assert stats.kstest(scores.ravel(), "norm").statistic < 0.01
+    np.testing.assert_allclose(corrected(right, [histogram(scores)], FULL).at(LEVELS), right.at(LEVELS), atol=0.05)
+
+
+def test_a_prior_counts_as_so_many_right_forecasts():
+    counts, config = histogram(np.full((30, 1, 2), 50.0)), ForecastConfig(bias_trust=1, calibration_prior=90)
+    after = corrected(gaussian(np.zeros((1, 1, 2))), [counts], config)
+    np.testing.assert_allclose(after.point, stats.norm.ppf(0.5 / 0.75), atol=0.01)
+
+
+def test_a_stride_counts_the_errors_of_every_such_origin():
+    panel, config = (
+        Panel(WALKS, TaskConfig("level", horizon=4)),
+        ForecastConfig(calibration_stride=3, calibration_memory=1e12),
+    )
+    *_, counts = Errors(Narrow(), config, 0).follow(np.zeros_like(histogram(np.ones((4, 1)))), panel, range(101), 10)
+    origins = np.arange(12, 100, 3)
+    scores = Narrow().forecast(panel, origins).normal_scores(panel.values[panel.future_rows(origins)])
+    scores[panel.future_rows(origins) > 100] = np.nan
+    np.testing.assert_allclose(counts, histogram(scores))

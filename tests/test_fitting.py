@@ -79,7 +79,7 @@ def test_bfloat16_is_for_gpus_that_have_it(monkeypatch, capability, half):
     assert platform.takes_half(load_config("full")) == half
 
 
-@pytest.mark.parametrize(("preset", "horizon"), [("quick", 60), ("series", 336)])
+@pytest.mark.parametrize(("preset", "horizon"), [("quick", 60), ("seasonal", 336)])
 def test_long_horizons_train(tmp_path, preset, horizon):
     config = load_config(preset).override(
         data={"loader": "memory", "test_rows": 0},

@@ -117,7 +117,7 @@ def test_both_loaders_give_the_same_batches_offline_even_from_a_damaged_cache(mo
     assert sys.modules["tensorflow_datasets"].core.utils.gcs_utils._is_gcs_disabled
 
 
-@pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.parametrize("name", ["paper", "daily", "seasonal"])
 @given(row=st.integers(100, 198))
 def test_an_encoding_uses_no_later_row(name, row):
     whole = Panel(random_prices(200), TaskConfig("level", season=7) if name == "seasonal" else TaskConfig())

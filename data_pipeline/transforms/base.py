@@ -48,6 +48,10 @@ class Transform(ABC):
     def decode(self, frames: Futures, panel: Panel, origins: Origins) -> Iterator[Paths]:
         """For each origin, samples of the task's values."""
 
+    def moves(self, history: Panel) -> Rows:
+        """A learned layout puts together the series for which these correlate."""
+        return history.returns
+
     def first_row(self, task: TaskConfig) -> int:
         """The first row that has a frame."""
         return task.first_value

@@ -33,6 +33,10 @@ def study(
     require(seeds > 0, f"--seeds must be above zero, not {seeds}.")
     require(workers is None or workers > 0, f"--workers must be above zero, not {workers}.")
     require(
+        config.model.objective == "elbo",
+        "The study compares the paper's variants of SRVP. For series that are not prices, use configs/seasonal.py.",
+    )
+    require(
         config.layout.kind == "grid" and config.model.shared and config.model.network == "vgg",
         "This config is itself one of the variants. The study makes those from Video-Full's, such as quick or full.",
     )

@@ -12,16 +12,29 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from data_pipeline.panel import Origins, Panel
 from srvp_jax.config import ForecastConfig
-from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast, Forecaster, Method, in_batches
+from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast, Forecaster, Method, Values, in_batches
 
 Counts = Float[np.ndarray, "steps bins"]
 
 EDGES = np.sinh(np.linspace(-6, 6, 2402))
 """Bins of 0.005 around zero, and out to 200 on either side."""
+GOLDEN = (5**0.5 - 1) / 2
+"""Its multiples, modulo 1, are spread evenly."""
+
+
+def scores_of(forecast: Forecast, actual: Values, origins: Origins) -> Values:
+    """An outcome that several quantiles equal, such as a zero, could have any of their levels. It gets one by lot."""
+    scores = forecast.normal_scores(actual)
+    if forecast.quantiles is None or forecast.tails is None:
+        return scores
+    mirrored = Forecast(-forecast.point, None, -forecast.quantiles[..., ::-1], tails=-forecast.tails[..., ::-1])
+    low, high = ndtr(-mirrored.normal_scores(-actual)), ndtr(scores)
+    lots = GOLDEN * (1 + origins[:, None, None] + np.arange(actual.shape[2])) % 1
+    return np.where(np.isfinite(scores) & (high - low > 1e-3), ndtri(low + lots * (high - low)), scores)
 
 
 def histogram(scores: Float[np.ndarray, "*origins steps series"]) -> Counts:
@@ -33,9 +46,9 @@ def histogram(scores: Float[np.ndarray, "*origins steps series"]) -> Counts:
 def corrected(forecast: Forecast, histograms: Iterable[Counts], config: ForecastConfig) -> Forecast:
     """With a histogram for each origin, or one for all. The deciles and `p_up` come from evenly spread draws."""
     levels = np.append((np.arange(config.draws) + 0.5) / config.draws, LEVELS)
-    shapes = []
+    shapes, prior = [], config.calibration_prior * forecast.point.shape[2] * ndtr(EDGES)
     for counts in histograms:
-        totals = (np.append(0, step.cumsum()) if step.any() else ndtr(EDGES) for step in counts)
+        totals = (np.append(0, step.cumsum()) + prior if step.any() else ndtr(EDGES) for step in counts)
         shapes.append([[np.interp(levels * total[-1], total, EDGES)] for total in totals])
     draws, scores = np.split(np.array(shapes), [config.draws], axis=-1)  # [origins, steps, 1, levels]
     scores[..., np.isin(LEVELS, DECILES)] = np.moveaxis(np.quantile(draws, DECILES, axis=-1, method="hazen"), 0, -1)
@@ -60,21 +73,24 @@ class Errors:
 
     def follow(self, counts: Counts, panel: Panel, rows: range, first_origin: int) -> Iterator[Counts]:
         """`counts` as they stand after each of `rows`, with the errors of the origins from `first_origin` on."""
-        first, waiting = max(first_origin, self.first_origin), deque[np.ndarray](maxlen=len(counts))
-        scores = self._scores(panel, np.arange(first, rows.stop - 1))
+        first, stride = max(first_origin, self.first_origin), self.config.calibration_stride
+        origins = range(first + -first % stride, rows.stop - 1, stride)
+        scores, waiting = self._scores(panel, np.array(origins, int)), dict[int, np.ndarray]()
         for row in range(min(rows.start, first), rows.stop):
-            if row > first:
-                waiting.appendleft(next(scores))
+            if row - 1 in origins:
+                waiting[row - 1] = next(scores)
+            waiting.pop(row - 1 - len(counts), None)
             if row >= rows.start:
-                due = np.full((len(counts), len(panel.series)), np.nan)
-                for step, own in enumerate(waiting):
-                    due[step] = own[step]
-                counts = counts * 0.5 ** (1 / self.config.calibration_memory) + histogram(due)
+                counts = counts * 0.5 ** (1 / self.config.calibration_memory)
+                if waiting:
+                    steps = row - 1 - np.array(list(waiting))
+                    due = np.stack([own[step] for own, step in zip(waiting.values(), steps, strict=True)])
+                    counts[steps] += histogram(due)
                 yield counts
 
     def _scores(self, panel: Panel, origins: Origins) -> Iterator[Float[np.ndarray, "steps series"]]:
         for some in in_batches(panel, origins):
-            yield from self.forecaster.forecast(panel, some).normal_scores(panel.outcomes[panel.future_rows(some)])
+            yield from scores_of(self.forecaster.forecast(panel, some), panel.outcomes[panel.future_rows(some)], some)
 
 
 @dataclass(frozen=True, eq=False)

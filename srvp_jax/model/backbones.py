@@ -7,6 +7,7 @@ from flax import nnx
 
 from srvp_jax.config import Config, ModelConfig
 from srvp_jax.model.networks import FrameShape, MLPDecoder, MLPEncoder, VGGDecoder, VGGEncoder
+from srvp_jax.model.pixels import NoDecoder, PixelDecoder, PixelEncoder, Sizes
 from srvp_jax.model.tiles import Tiling
 
 PAPER_TILES = 3
@@ -60,4 +61,24 @@ class Mlp(Backbone):
         return MLPDecoder(self.config, self.frame, rngs)
 
 
-BACKBONES: dict[str, type[Backbone]] = {"vgg": Vgg, "mlp": Mlp}
+@dataclass(frozen=True)
+class Pixel(Backbone):
+    """For the pinball objective. It keeps a state for each pixel, and is called as `model/pixels.py` shows."""
+
+    sizes: Sizes = Sizes(0, 0, 0, ())  # noqa: RUF009 (a tuple)
+
+    def encoder(self, rngs: nnx.Rngs) -> nnx.Module:
+        return PixelEncoder(self.config, self.sizes, rngs)
+
+    def decoder(self, rngs: nnx.Rngs) -> nnx.Module:
+        return PixelDecoder(self.config, self.sizes, rngs)
+
+
+class Linear(Pixel):
+    """Decodes nothing, which leaves the linear path alone."""
+
+    def decoder(self, rngs: nnx.Rngs) -> nnx.Module:
+        return NoDecoder()
+
+
+BACKBONES: dict[str, type[Backbone]] = {"vgg": Vgg, "mlp": Mlp, "pixel": Pixel, "linear": Linear}

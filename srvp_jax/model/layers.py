@@ -36,6 +36,11 @@ orthogonal = _initializer(_orthogonal)
 zeros = _initializer(lambda rng, shape: np.zeros(shape))
 
 
+def scaled_normal(gain: float) -> nnx.Initializer:
+    """A layer's outputs start at `gain` times the size of its inputs."""
+    return _initializer(lambda rng, shape: gain * rng.standard_normal(shape) / shape[0] ** 0.5)
+
+
 def dense(inputs: int, outputs: int, rngs: nnx.Rngs, init: nnx.Initializer = fan_in_uniform) -> nnx.Linear:
     return nnx.Linear(inputs, outputs, kernel_init=init, bias_init=zeros, rngs=rngs)
 

@@ -42,6 +42,7 @@ class Hyper(NamedTuple):
 
     learning_rate: np.ndarray
     clip_norm: np.ndarray
+    weight_decay: np.ndarray
     key: np.ndarray
     weights: dict[str, np.ndarray]
     """Of the loss's terms. One that is not named has a weight of 1."""
@@ -53,7 +54,8 @@ def hyper_at(config: TrainConfig, step: int, member: int = 0) -> Hyper:
     rate = config.learning_rate * min((step + 1) / warmup, 1) * (1 + np.cos(np.pi * step / config.steps)) / 2
     key = np.random.SeedSequence([config.seed, member, step]).generate_state(2)
     weights = {term: np.asarray(weight, np.float32) for term, weight in config.loss_weights(step).items()}
-    return Hyper(np.asarray(rate, np.float32), np.asarray(config.clip_norm, np.float32), key, weights)
+    sizes = (np.asarray(size, np.float32) for size in (rate, config.clip_norm, config.weight_decay))
+    return Hyper(*sizes, key, weights)
 
 
 def initial_state(network: nnx.Module) -> TrainState:
@@ -79,6 +81,7 @@ def device_step(
         grads, metrics = lax.pmean((grads, metrics), AXIS)
     optimizer = optax.chain(optax.clip_by_global_norm(hyper.clip_norm), optax.scale_by_adam(0.9, 0.999, 1e-8))
     directions, (_, adam) = optimizer.update(grads, (optax.EmptyState(), state.adam))
+    directions = optax.tree.add_scale(directions, hyper.weight_decay, state.params)
     params = optax.tree.add_scale(state.params, -hyper.learning_rate, directions)
     return TrainState(params, statistics, adam), metrics | {"gradient_norm": optax.tree.norm(grads)}
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import ClassVar
 
 import jax
 import joblib
@@ -15,6 +16,7 @@ from jaxtyping import Float, UInt8
 from data_pipeline.heatmap import Frames
 from data_pipeline.loaders import load_batches
 from data_pipeline.panel import Origins, Panel
+from data_pipeline.splits import Split
 from data_pipeline.windows import Windows, stretch_length
 from srvp_jax.forecasting.forecast import Forecaster
 from srvp_jax.methods.video.forecaster import SampledForecaster
@@ -45,6 +47,7 @@ def _last_state(
 @dataclass(frozen=True, eq=False)
 class Generative:
     renderer: Renderer
+    remembers: ClassVar[bool] = False
 
     @cached_property
     def graph(self) -> nnx.GraphDef:
@@ -59,8 +62,8 @@ class Generative:
     def initial_states(self) -> list[TrainState]:
         return [initial_state(network) for network in self._networks]
 
-    def stepper(self, training: Panel, devices: Devices, states: list[TrainState], step: int) -> Stepper:
-        """For the steps that follow `step` finished ones."""
+    def stepper(self, history: Panel, split: Split, devices: Devices, states: list[TrainState], step: int) -> Stepper:
+        training = history.rows(0, split.validation_start)
         renderer, task, train = self.renderer, self.renderer.config.task, self.renderer.config.train
         window = task.context + task.horizon
         starts = range(task.first_value, len(training) - window + 1)
@@ -89,7 +92,6 @@ class Generative:
         return Sampler(self.renderer, self.graph, [(state.params, state.statistics) for state in states])
 
     def forecasters(self, states: Sequence[TrainState]) -> tuple[Forecaster, Forecaster]:
-        """Before calibration: one for the user, and a cheaper one for past origins."""
         sampler, config = self.sampler(states), self.renderer.config.forecast
         return SampledForecaster(sampler, config.draws, True), SampledForecaster(sampler, config.validation_samples)
 

@@ -29,7 +29,10 @@ class Renderer:
             f"The {name} encoding is not for {training.target.words}. Use configs/daily.py for prices, and "
             "configs/series.py for levels.",
         )
-        return cls(config, make_layout(training, config.layout, config.video.size), kind.fit(training))
+        transform = kind.fit(training)
+        return cls(
+            config, make_layout(training, config.layout, config.video.size, transform.moves(training)), transform
+        )
 
     @classmethod
     def stored(cls, config: Config, layout: Layout, fitted: dict[str, Any]) -> Self:

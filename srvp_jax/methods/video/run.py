@@ -24,7 +24,7 @@ from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.versions import key_of
 
 if TYPE_CHECKING:
-    from srvp_jax.methods.video.generative import Generative
+    from srvp_jax.methods.video.models import VideoModel
     from srvp_jax.training.step import TrainState
 
 log = logging.getLogger(__name__)
@@ -78,10 +78,10 @@ class Run:
         return self.config.forecast.draws * self.renderer.transform.paths
 
     @cached_property
-    def model(self) -> "Generative":
-        from srvp_jax.methods.video.generative import Generative
+    def model(self) -> "VideoModel":
+        from srvp_jax.methods.video.models import model_of
 
-        return Generative(self.renderer)
+        return model_of(self.renderer)
 
     @cached_property
     def states(self) -> "list[TrainState]":
@@ -95,6 +95,9 @@ class Run:
         if not self.config.forecast.calibrate:
             return forecaster
         config = dataclasses.replace(self.config.forecast, samples=self.draws)
+        if self.model.remembers:
+            unseen = len(split_history(self.history, self.config.data.validation_share).validation_origins)
+            config = dataclasses.replace(config, calibration_start=min(config.calibration_start, unseen))
         # Widths need a few rows to settle.
         errors = Errors(cheaper, config, self.renderer.fewest_rows + self.config.task.horizon)
         with working("calibrating"):
@@ -119,7 +122,7 @@ class Run:
         validation = self.history.dates[split_history(self.history, self.config.data.validation_share).validation_start]
         training = run.own(panel).rows(0, max(panel.dates.searchsorted(validation), 1))
         run.renderer = dataclasses.replace(run.renderer, transform=self.renderer.transform.with_series(training))
-        run.history = run.own(self.history)
+        run.history, run.states = run.own(self.history), self.states
         return run
 
     def fit(self, history: Panel) -> Self:

@@ -19,7 +19,7 @@ from data_pipeline.splits import split_history
 from data_pipeline.wording import moment
 from srvp_jax.config import Config
 from srvp_jax.methods.video.folder import ELSEWHERE, FORMAT, Description, RunFolder, fingerprint
-from srvp_jax.methods.video.generative import Generative
+from srvp_jax.methods.video.models import model_of
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.methods.video.resuming import Command, differences, load_data
 from srvp_jax.methods.video.run import Run
@@ -88,7 +88,7 @@ def train_on(
                 renderer = with_layout(renderer, source) if source else renderer
                 fitted = renderer.layout, vars(renderer.transform)
                 description = Description(config, data, *fitted, history_rows, library_versions())
-            model = Generative(renderer)
+            model = model_of(renderer)
             states = model.initial_states()
             if not step and source:
                 states = with_weights(states, source, config)
@@ -107,7 +107,7 @@ def train_on(
                 f"{f'Resuming at step {resumed:,}' if resumed else 'Training'} on {devices}: "
                 f"{len(panel.series)} series, {history_rows:,} rows up to {moment(history.dates[-1])}, in {workdir}"
             )
-        stepper, validation = partial(model.stepper, training, devices), Validation(model, history, split)
+        stepper, validation = partial(model.stepper, history, split, devices), Validation(model, history, split)
         Loop(folder, add_line, config, devices, stepper, validation.loss, validation.terms, states, int(resumed)).run()
         with devices.together():
             run = Run(workdir, None, *config.classes) if devices.leads else None

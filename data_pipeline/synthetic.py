@@ -1,0 +1,57 @@
+"""Made-up series. They teach a network about seasons, trends and noise where the real rows are too few to."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+HARMONICS = 12
+
+
+def made_up_series(rows: int, groups: int, size: int, seasons: Sequence[int]) -> Float[np.ndarray, "rows series"]:
+    """Series that are never negative, in groups of `size` that are of one kind and move partly together. Always the same ones."""
+    rng, time = np.random.default_rng(0), np.arange(rows)[:, None, None]
+
+    def uniform(low: float, high: float) -> np.ndarray:
+        return rng.uniform(low, high, (groups, 1))
+
+    def amount(low: float, high: float, share: float = 1) -> np.ndarray:
+        """Log-uniform in a share of the groups, and zero in the others."""
+        return np.exp(uniform(np.log(low), np.log(high))) * (uniform(0, 1) < share)
+
+    def noise() -> np.ndarray:
+        common, draws = uniform(0, 1), rng.standard_t(5, (rows, groups, size + 1))
+        return np.sqrt(common) * draws[..., :1] + np.sqrt(1 - common) * draws[..., 1:]
+
+    def autoregression(memory: np.ndarray, lag: int = 1) -> np.ndarray:
+        series = noise()
+        for row in range(lag, rows):
+            series[row] += memory * series[row - lag]
+        return series * np.sqrt(1 - memory**2)
+
+    def season(length: int) -> np.ndarray:
+        """Its height and its shape drift."""
+        smoothness, drift, shape = uniform(0, 2.5), amount(0.01, 0.5), np.zeros((length, groups, size))
+        for k in range(1, min(length // 2, HARMONICS) + 1):
+            phase = 2 * np.pi * k * np.arange(length)[:, None, None] / length + uniform(0, 2 * np.pi)
+            shape += (
+                rng.normal(size=(groups, 1)) * np.sin(phase + rng.uniform(-0.5, 0.5, (groups, size))) / k**smoothness
+            )
+        height = 1 + drift * autoregression(1 - amount(0.02, 0.5) / length)
+        return (shape / shape.std(0))[time.ravel() % length] * height + drift / 2 * autoregression(
+            uniform(0.8, 0.99), length
+        )
+
+    slope = autoregression(1 - amount(0.003, 0.1)) * uniform(0, 1) + uniform(-0.5, 1.5)
+    jumps = noise() * (rng.random((rows, groups, 1)) < 0.01)
+    moves = amount(0.03, 0.5, 0.5) * noise() + amount(0.01, 0.4, 0.6) * slope + amount(2, 8, 0.3) * jumps
+    series = moves.cumsum(0) + amount(0.1, 1) * noise() + amount(0.2, 3, 0.8) * autoregression(1 - amount(0.01, 0.7))
+    for rank, length in enumerate((length for length in seasons if length > 1), 1):
+        series += amount(0.5 / rank, 10 / rank, 1.1 - rank / 4) * season(length)
+    # A small exponent keeps the parts additive, and a large one makes them factors.
+    series = np.exp(amount(0.05, 1.2) * (series - series.mean(0)) / series.std(0))
+    # Some rest at zero for part of the time, as sunshine does, and some are small counts.
+    kind, floor = uniform(0, 1), np.median(series, axis=0)
+    resting = np.maximum(series - floor, 0) * rng.gamma(4, 1 / 4, series.shape)
+    counts = rng.poisson(np.minimum(series**0.5 * amount(0.05, 3), 1e6))
+    return np.select([kind < 0.06, kind < 0.18], [resting, counts], series).reshape(rows, -1)

@@ -1,0 +1,228 @@
+"""For series with a level and seasons: recent rows, seasonal profiles and covariates, in each series' recent scale.
+
+Levels and scales are running means. So a clip in training is treated just as a forecast is, and so is a new series.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from data_pipeline.covariates import Categories, as_numbers, categories_of
+from data_pipeline.panel import Panel
+from data_pipeline.seasons import Calendar, previous_rows, profile
+from data_pipeline.synthetic import made_up_series
+from data_pipeline.targets import Rows
+from data_pipeline.transforms.base import Numbers
+from data_pipeline.transforms.direct import Clips, DirectTransform, Inputs, Pixels, Quantiles
+
+FRAME_ROWS = 8
+"""The rows in each of the `task.context` frames."""
+RECENT = 12
+"""The rows for which the departures from the profiles are shown, and each past covariate."""
+WILD, WILD_ROWS = 10, 100
+"""A value that lies this many ranges outside the range of the rows before it is taken for a gap."""
+FARTHEST = 30
+"""In scales from the centre."""
+NEARLY_ZERO = 0.1
+"""In scales. A square root that is forecast to be smaller means zero."""
+MADE_UP_ROWS, MADE_UP_VALUES = 2048, 400_000
+
+
+@dataclass(frozen=True)
+class Profiles(DirectTransform):
+    channels, targets = ("departure from the recent level",), ("level",)
+
+    calendar: list
+    """The fields of a `Calendar`."""
+    roots: list[bool]
+    """The series that had never been negative. Noise mostly grows with their level, which a square root undoes."""
+    categories: dict[str, Categories]
+    """Of the `known` covariates and the `past` ones."""
+    moments: dict[str, list[list[float]]]
+    """Their features' means and deviations."""
+
+    @classmethod
+    def fit(cls, history: Panel) -> Self:
+        categories, moments = {}, {}
+        for kind in "known", "past":
+            categories[kind] = categories_of(getattr(history, kind), history.dates)
+            numbers = as_numbers(getattr(history, kind), categories[kind], history.dates, history.series)
+            table = pd.DataFrame(np.concatenate(numbers.swapaxes(0, 1)), dtype=float)
+            # By its own deviation, a rare flag would be huge.
+            deviation = table.std().mask((table.isin([0, 1]) | table.isna()).all(), 0.5)
+            moments[kind] = [table.mean().fillna(0).tolist(), deviation.where(deviation > 0, 1).tolist()]
+        calendar = list(Calendar.of(history.dates, history.season))
+        return cls(calendar, [], categories, moments).with_series(history)
+
+    def with_series(self, history: Panel) -> Self:
+        never_negative = ~(history.table < 0).any().to_numpy()
+        return replace(self, roots=[*self.roots, *never_negative[len(self.roots) :].tolist()])
+
+    def moves(self, history: Panel) -> Rows:
+        """Over half a horizon, and without the season, which even unrelated series share."""
+        table = _without_wild(history.table)
+        usual = table.groupby(np.arange(len(table)) % history.season).transform("mean")
+        return (table - usual).diff(max(history.task.horizon // 2, 1)).to_numpy()
+
+    def encode(self, panel: Panel) -> Numbers:
+        video = self.source(panel, np.arange(len(panel.series))[None])
+        departures = _over(video.outcomes[1:] - video.levels[:-1, ..., 0], video.scales[:-1, ..., 0])
+        return np.pad(departures[: len(panel) - 1, 0, :, None] / 2, [(1, 0), (0, 0), (0, 0)])
+
+    def source(self, panel: Panel, pixels: Pixels) -> "ProfileVideo":
+        return ProfileVideo(self, panel.extended(), pixels)
+
+    def made_up(self, history: Panel, pixels: int) -> "ProfileVideo":
+        dates = history.dates[-max(MADE_UP_ROWS, 4 * history.task.horizon) :]
+        patches = max(MADE_UP_VALUES // (len(dates) * pixels), 8)
+        values = made_up_series(len(dates), patches, pixels, Calendar(*self.calendar).lengths)
+        panel, places = Panel(pd.DataFrame(values, dates), history.task), np.arange(patches * pixels)
+        return replace(self, roots=[True] * len(places)).source(panel, places.reshape(patches, pixels))
+
+    def covariates(self, kind: str, panel: Panel, pixels: Pixels) -> Float[np.ndarray, "rows patches pixels features"]:
+        """Standardised. A missing value counts as the mean."""
+        table, (mean, deviation) = getattr(panel, kind), np.array(self.moments[kind], np.float32)
+        if table.columns.empty:
+            return np.broadcast_to(np.float32(0), (len(panel), *pixels.shape, len(mean)))
+        numbers = np.nan_to_num(
+            (as_numbers(table, self.categories[kind], panel.dates, panel.series) - mean) / deviation
+        )
+        own = numbers[:, pixels] if numbers.shape[1] > 1 else numbers[:, None]
+        return np.broadcast_to(own, (len(panel), *pixels.shape, len(mean)))
+
+
+def _over(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Zero where a series has no scale yet."""
+    return (values / np.where(scale > 0, scale, np.inf)).clip(-FARTHEST, FARTHEST)
+
+
+def _without_wild(table: pd.DataFrame) -> pd.DataFrame:
+    """After a lasting jump, only the first row is lost."""
+    before = table.shift().rolling(WILD_ROWS, min_periods=FRAME_ROWS)
+    low, high = before.min(), before.max()
+    return table.mask((high > low) & ((table - (low + high) / 2).abs() > (WILD + 0.5) * (high - low)))
+
+
+class ProfileVideo:
+    """A panel as channels over [rows, patches, pixels]. None of them uses a later row."""
+
+    def __init__(self, transform: Profiles, panel: Panel, pixels: Pixels) -> None:
+        calendar, self.task = Calendar(*transform.calendar), panel.task
+        keys, self.calendar = calendar.keys(panel.dates), calendar.features(panel.dates)
+        self.previous = [previous_rows(key) for key in keys]
+        self.known, self.past = (transform.covariates(kind, panel, pixels) for kind in ("known", "past"))
+
+        def channels(*tables: pd.DataFrame | np.ndarray) -> Float[np.ndarray, "rows patches pixels channels"]:
+            return np.stack(tables, axis=-1, dtype=np.float32).reshape(len(panel), *pixels.shape, -1)
+
+        table = pd.DataFrame(np.where(pixels.ravel() < 0, np.nan, panel.outcomes[:, pixels.ravel()]))
+        self.roots, self.last = np.array(transform.roots)[pixels], panel.levels[:, pixels]
+        stable = table.where(np.broadcast_to(~self.roots.ravel(), table.shape), np.sign(table) * np.sqrt(table.abs()))
+        # Counting from the first value keeps float32 exact enough for a series that is far from zero.
+        first = stable.bfill().iloc[0].fillna(0)
+        self.first, self.outcomes = first.to_numpy().reshape(pixels.shape), channels(stable - first)[..., 0]
+        tame = _without_wild(table)
+        self.deviation = tame.std().to_numpy().reshape(pixels.shape)
+        seen = (stable - first).where(tame.notna()).astype(np.float32)
+
+        # A gap follows the season, from the last value before it.
+        usual = pd.DataFrame(profile(seen.to_numpy(), keys[0]))
+        filled = seen.fillna(usual + (seen - usual).ffill()).fillna(seen.ffill())
+        self.filled, self.gaps = channels(filled)[..., 0], channels(seen.isna())[..., 0] > 0
+        self.present = np.isfinite(self.filled)
+        means = (profile(seen.to_numpy(), key) for key in keys)
+        self.profiles = [channels(m, profile(np.abs(seen.to_numpy() - m), k)) for m, k in zip(means, keys, strict=True)]
+
+        span = max(calendar.season, RECENT)
+        levels = [filled.ewm(span=span * times).mean() for times in (1, 4, 16)]
+        self.levels = channels(*levels, seen.expanding().mean())
+        swings, steps = (seen - levels[0]).abs(), seen.diff().abs()
+        lasting = swings.ewm(span=32 * span).mean()
+        scale = 0.7 * swings.ewm(span=2 * span).mean() + 0.3 * lasting
+        self.scales = np.nan_to_num(channels(scale, lasting, steps.ewm(span=span).mean()))
+
+    def _units(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's centre and scale. The longer the horizon, the more rows the centre is the mean of."""
+        rows = (origins[:, None] - np.arange(np.clip(self.task.horizon // 4, 1, 6))).clip(0)
+        recent, last = self.filled[rows, patches[:, None]], self.filled[origins, patches][:, None]
+        return np.nan_to_num(np.where(np.isnan(recent), last, recent).mean(axis=1)), self.scales[origins, patches, :, 0]
+
+    def _like(self, cycle: int, rows: np.ndarray, origins: Clips) -> np.ndarray:
+        """For each of the clips' rows, the last one before it with its key that is known at the origin; or -1."""
+        previous = self.previous[cycle]
+        like = np.where(rows < 0, -1, previous[rows.clip(0)])
+        while (unknown := like > origins[:, None]).any():
+            like = np.where(unknown, previous[like], like)
+        return like
+
+    def inputs(self, patches: Clips, origins: Clips) -> Inputs:
+        length, patch = FRAME_ROWS * self.task.context, patches[:, None]
+        rows, recent = origins[:, None] + np.arange(1 - length, self.task.horizon + 1), min(RECENT, length)
+        before, after = rows[:, :length].clip(0), rows[:, length:]
+        centre, scale = self._units(patches, origins)
+
+        # Last come the pixels, which keeps NumPy's loops long: [clips, rows, channels, pixels].
+        values = _over(self.filled[before, patch] - centre[:, None], scale[:, None])[:, :, None]
+        likes = [self._like(cycle, rows[:, length - recent :], origins) for cycle in range(len(self.profiles))]
+        paths, spreads = [], []
+        for like, profiles in zip(likes, self.profiles, strict=True):
+            known, (mean, spread) = (
+                np.where(like < 0, np.float32(np.nan), 1)[..., None],
+                profiles[like, patch].transpose(3, 0, 1, 2),
+            )
+            paths += [self.filled[like, patch] * known, mean * known]
+            spreads.append((spread * known)[:, recent:])
+        paths = _over(np.stack(paths, axis=2) - centre[:, None, None], scale[:, None, None])
+        spreads = _over(np.stack(spreads, axis=2), scale[:, None, None])
+        departures, paths = _or_zero(values[:, -recent:] - paths[:, :recent]), paths[:, recent:]
+
+        def by_frame(array: np.ndarray) -> np.ndarray:
+            return array.reshape(len(array), self.task.context, FRAME_ROWS, *array.shape[2:]).mean(axis=2)
+
+        known, past = (covariates[before, patch].swapaxes(2, 3) for covariates in (self.known, self.past))
+        summary = [
+            values,
+            3 * np.diff(values[:, -FRAME_ROWS:], axis=1),
+            2 * departures,
+            _over(self.levels[origins, patches].swapaxes(1, 2) - centre[:, None], scale[:, None]),
+            np.log(_over(self.scales[origins, patches, :, 1:].swapaxes(1, 2), scale[:, None]) + 0.02),
+            2 * np.tanh(_over(centre + self.first[patches], scale) / 8),
+            np.isnan(paths[:, 0, ::2]),
+            by_frame(self.gaps[before, patch] | (rows[:, :length, None] < 0)),
+            by_frame(known),
+            by_frame(past),
+            past[:, -recent:],
+        ]
+        summary = np.concatenate([part.reshape(len(part), -1, part.shape[-1]) for part in summary], 1, dtype=np.float32)
+        # A profile carries the covariates' effect of its own rows, so those are shown too.
+        like = likes[0][:, recent:]
+        covariates = self.known[after, patch], self.known[np.where(like < 0, after, like), patch]
+        ahead = np.concatenate([paths, 2 * spreads, *(part.swapaxes(2, 3) for part in covariates)], axis=2)
+        offsets = np.concatenate([departures[:, -1], departures.mean(axis=1), values[:, -1]], axis=1)
+        summary, ahead, paths, offsets = (_or_zero(part).swapaxes(-1, -2) for part in (summary, ahead, paths, offsets))
+        base = np.full((len(origins), 1, 1, 1), 0.5, np.float32)
+        return Inputs(summary, ahead, self.calendar[after], paths, offsets, base, self.present[origins, patches])
+
+    def targets(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
+        centre, scale = self._units(patches, origins)
+        outcomes = self.outcomes[origins[:, None] + np.arange(1, self.task.horizon + 1), patches[:, None]]
+        level = np.abs((centre + self.levels[origins, patches, :, 0]) / 2 + self.first[patches]) + scale / 2
+        cost = _over(scale * np.where(self.roots[patches], 2 * level, 1), self.deviation[patches])
+        return _over(outcomes - centre[:, None], scale[:, None]), _or_zero(cost)
+
+    def values(self, quantiles: Quantiles, patches: Clips, origins: Clips) -> Quantiles:
+        def each(array: np.ndarray) -> np.ndarray:
+            return array[:, None, :, None]
+
+        centre, scale = map(each, self._units(patches, origins))
+        stable = each(self.first[patches]) + centre + scale * quantiles.astype(float)
+        squares = np.where(np.abs(stable) < NEARLY_ZERO * scale, 0, stable * np.abs(stable))
+        values = np.where(each(self.roots[patches]), squares, stable)
+        return np.where(scale > 0, values, each(self.last[origins, patches]))  # A constant stays exact.
+
+
+def _or_zero(array: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(array), 0, array)
