@@ -1,16 +1,18 @@
-"""The model that we recommend for prices: a video of scaled daily returns and of their volatility.
+"""For prices: the `volatility` baseline, with a small network that corrects its width. See docs/network.md.
 
-python train.py --config configs/daily.py
+python train.py --config configs/daily.py --data prices.csv
 """
 
 from srvp_jax.config import Config, load_config
 
 
 def get_config() -> Config:
-    return load_config("quick").override(
-        video={"encoding": "daily"},
-        # With a larger obs_scale the model takes the returns for pixel noise, and its paths all move as one.
-        model={"obs_scale": 0.015},
-        train={"learning_rate": 1.5e-3},
-        forecast={"calibration_start": 2500, "calibration_memory": 2000, "width_trust": 0.1, "bias_trust": 0.75},
+    return load_config("series").override(
+        task={"target": "change", "horizon": 10},
+        layout={"patch": 3},
+        video={"encoding": "returns"},
+        model={"widths": (32,), "state_size": 32, "dynamics_width": 32, "encoding_size": 8},
+        train={"steps": 300, "learning_rate": 1e-3, "checkpoint_every": 100},
+        # The volatility model already has the shape of its past errors.
+        forecast={"calibrate": False},
     )

@@ -7,7 +7,17 @@ import numpy as np
 import pandas as pd
 
 from data_pipeline.panel import Origins, Panel
-from data_pipeline.volatility import BREAK, BREAK_ROWS, FLOOR, Rows, Sizes, Volatility, smooth
+from data_pipeline.volatility import (
+    BREAK,
+    BREAK_ROWS,
+    FLOOR,
+    Rows,
+    Sizes,
+    Volatility,
+    pooled_errors,
+    smooth,
+    unknown_days,
+)
 
 LARGEST = 4
 """In expected sizes. A larger move counts as this much, so that one crash does not set an adjustment."""
@@ -15,6 +25,8 @@ JUMP_LAGS = {63: 4, 126: 4, 189: 4, 252: 2, 504: 2, 756: 2}
 """Trading days in a quarter, and so on to three years, and how many days early or late a jump may come again."""
 DRIFT_SHARE = 0.5
 """Of a series' drift above the others', only part comes again."""
+SHARED_DRIFT = 0.75
+"""The same, of the drift that all series share."""
 RISK_PREMIUM, REVERSAL = 0.08, 0.1
 
 
@@ -87,8 +99,17 @@ class Adjusted:
         sizes *= self.factor[origins, None] * self.jumps[self.panel.future_rows(origins)]
         return sizes, self.drift[origins] * sizes.mean(axis=1)
 
-    def premium(self, origins: Origins, sizes: Sizes) -> Rows:
-        """A further drift. Prices have tended to rise faster when they were volatile, and after the market fell."""
+    def walk(self, origins: Origins) -> tuple[Sizes, Sizes]:
+        """The drift and the width of the part of each step's log change that is still to come."""
+        (sizes, drift), days = self.after(origins), unknown_days(self.panel.task)
+        # Prices have tended to rise faster when they were volatile, and after the market fell.
         size = sizes.mean(axis=1)
         market = smooth(np.nan_to_num(self.surprises.clip(-LARGEST, LARGEST)).mean(axis=1, keepdims=True), 5, 0)
-        return size * (RISK_PREMIUM * np.log(size / self.volatility.typical + FLOOR) - REVERSAL * market[origins])
+        drift += size * (RISK_PREMIUM * np.log(size / self.volatility.typical + FLOOR) - REVERSAL * market[origins])
+        return days.sum(axis=1, keepdims=True) * drift[:, None], np.sqrt(days @ sizes**2)
+
+
+def adjusted_errors(volatility: Volatility, history: Panel, drift_share: float = SHARED_DRIFT) -> np.ndarray:
+    """The `pooled_errors` of the adjusted walk, with that share of their median."""
+    errors = pooled_errors(history, Adjusted(volatility, history).walk)
+    return errors - (1 - drift_share) * np.nanmedian(errors, axis=0)

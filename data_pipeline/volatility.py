@@ -1,6 +1,6 @@
 """How large coming price moves will be: one regression on smoothed past returns, pooled over the series."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Self
@@ -47,6 +47,21 @@ def smooth(values: Rows, half_life: float, first: float | None = None) -> Rows:
 
 def thinned(rows: Origins, series: int) -> Origins:
     return rows[:: 1 + len(rows) * series // MAX_CASES]
+
+
+def known_change(panel: Panel, origins: Origins) -> Sizes:
+    """Of each step's log change, the part that lies before the origin."""
+    start = np.minimum(panel.future_rows(origins) - panel.task.period, origins[:, None])
+    return np.log(panel.levels[origins, None] / panel.levels[start])
+
+
+def pooled_errors(history: Panel, walk: Callable[[Origins], tuple[Sizes, Sizes]]) -> Float[np.ndarray, "cases steps"]:
+    """Of the log changes around the drift of a `walk`, in units of its width."""
+    past = thinned(np.arange(WARM_UP - 1, len(history) - history.task.horizon), len(history.series))
+    drift, width = walk(past)
+    errors = np.log1p(history.outcomes[history.future_rows(past)] / 100) - known_change(history, past) - drift
+    errors /= np.where(history.observed[past, None] & (width > 0), width, np.nan)
+    return errors.swapaxes(1, 2).reshape(-1, history.task.horizon)
 
 
 def off_peg(moves: Rows, typical: Float[np.ndarray, " series"]) -> Rows:

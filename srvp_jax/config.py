@@ -24,7 +24,8 @@ class VideoConfig:
 
     encoding: str = "paper"
     """The transform. A tile shows the change (`paper`), a return and its volatility (`daily`), or a departure from
-    recent seasons (`seasonal`). `profiles` gives the pinball objective recent rows, seasons and covariates."""
+    recent seasons (`seasonal`). `profiles` gives the pinball objective recent rows, seasons and covariates, and
+    `returns` a volatility model's forecast to correct."""
     size: int = 64
     """The side in pixels of a frame of 3x3 tiles or more. With fewer tiles, frames are smaller."""
 
@@ -219,8 +220,8 @@ class Config:
             foreign += ["--train.precision bfloat16"] * (self.train.precision == "bfloat16")
             require(
                 not foreign,
-                f"Only SRVP has {', '.join(foreign)}, and this config trains the quantile network. For SRVP on series "
-                "that are not prices, use --config configs/seasonal.py.",
+                f"Only SRVP has {', '.join(foreign)}, and this config trains the quantile network. For SRVP, use "
+                "configs/seasonal.py in place of series.py, or configs/daily_srvp.py in place of daily.py.",
             )
 
     @property

@@ -53,7 +53,7 @@ def test_baselines_fit_the_moves_after_a_peg_breaks(name, calm):
 
 def test_daily_forecasts_a_broken_peg(tmp_path):
     config = load_config("smoke").override(
-        data={"loader": "memory"}, video={"encoding": "daily"}, forecast=vars(load_config("daily").forecast)
+        data={"loader": "memory"}, video={"encoding": "daily"}, forecast=vars(load_config("daily_srvp").forecast)
     )
     run = train(config.override(train={"steps": 5}), tmp_path / "run", peg_breaks())
     first = forecast(run).query("step == 1")

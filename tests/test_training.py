@@ -279,7 +279,9 @@ def test_calibration_leaves_the_point_alone(run):
     assert np.abs(calibrated.quantiles - raw.quantiles).mean() > 0.1
 
 
-DAILY = CONFIG.override(video={"encoding": "daily"}, forecast=vars(load_config("daily").forecast) | {"samples": 16})
+DAILY = CONFIG.override(
+    video={"encoding": "daily"}, forecast=vars(load_config("daily_srvp").forecast) | {"samples": 16}
+)
 
 
 @pytest.mark.parametrize(

@@ -30,20 +30,20 @@ class Daily(Transform):
         return cls(volatility.typical.tolist(), volatility.weights.tolist())
 
     @lru_cache(maxsize=1)  # noqa: B019 (it holds on to one panel, which a forecast asks about several times)
-    def _adjusted(self, panel: Panel) -> Adjusted:
+    def adjusted(self, panel: Panel) -> Adjusted:
         return Adjusted(Volatility(np.array(self.typical), np.array(self.weights)), panel)
 
     def encode(self, panel: Panel) -> Numbers:
-        size, typical = self._adjusted(panel).next_size, np.array(self.typical)
+        size, typical = self.adjusted(panel).next_size, np.array(self.typical)
         usual = np.log(np.where(np.isnan(off_peg(panel.moves, typical)), size / typical, 1))
         return np.stack([surprises(panel, size) / RETURN_UNIT, usual], axis=-1)
 
     def decode(self, frames: Futures, panel: Panel, origins: Origins) -> Iterator[Paths]:
         """Sampled returns are scaled back, and joined to the prices that are known."""
-        for origin, numbers, sizes, drift in zip(origins, frames, *self._adjusted(panel).after(origins), strict=True):
+        for origin, numbers, sizes, drift in zip(origins, frames, *self.adjusted(panel).after(origins), strict=True):
             # Direction cannot be learned from these frames, so each path is paired with its mirror image.
             moves = numbers[..., 0] - numbers[..., 0].mean(axis=0)
             yield panel.join(origin, drift + np.concatenate([moves, -moves]) * RETURN_UNIT * sizes)
 
     def widths(self, panel: Panel, origins: Origins) -> Widths:
-        return 100 * np.sqrt(unknown_days(panel.task) @ self._adjusted(panel).after(origins)[0] ** 2)
+        return 100 * np.sqrt(unknown_days(panel.task) @ self.adjusted(panel).after(origins)[0] ** 2)

@@ -33,7 +33,7 @@ MADE_UP_ROWS, MADE_UP_VALUES = 2048, 400_000
 
 @dataclass(frozen=True)
 class Profiles(DirectTransform):
-    channels, targets = ("departure from the recent level",), ("level",)
+    channels, targets = ("departure from level",), ("level",)
 
     calendar: list
     """The fields of a `Calendar`."""

@@ -11,14 +11,11 @@ from scipy.special import exprel, ndtr, ndtri
 
 from data_pipeline.errors import UserError, require
 from data_pipeline.panel import Origins, Panel
+from data_pipeline.targets import DECILES, LEVELS
 from data_pipeline.wording import listed, shown
 
 Values = Float[np.ndarray, "origins steps series"]
 Samples = Float[np.ndarray, "samples steps series"]
-
-DECILES = np.arange(1, 10) / 10
-LEVELS = np.array([0.01, 0.025, 0.05, *DECILES, 0.95, 0.975, 0.99])
-"""The deciles, and the tails on either side of them."""
 
 
 def quantile_names(levels: Sequence[float] | np.ndarray) -> dict[str, float]:

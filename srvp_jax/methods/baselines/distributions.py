@@ -9,7 +9,7 @@ from jaxtyping import Float
 from scipy.special import ndtr, ndtri
 
 from data_pipeline.panel import Origins, Panel
-from data_pipeline.volatility import TARGET_ROWS, smooth, unknown_days
+from data_pipeline.volatility import TARGET_ROWS, known_change, smooth, unknown_days
 from srvp_jax.forecasting.forecast import LEVELS, Forecast, Values
 
 MEAN_SIZE = np.sqrt(2 / np.pi)
@@ -46,12 +46,6 @@ def spread(
         p_up = 1 - np.stack([step.searchsorted(zero[:, h], "right") / len(step) for h, step in enumerate(steps)], 1)
     made = Forecast.from_quantiles(scale.back(centre[..., None] + width[..., None] * shape), p_up)
     return replace(made, point=scale.back(centre))
-
-
-def known_change(panel: Panel, origins: Origins) -> Values:
-    """Of each step's log change, the part that lies before the origin."""
-    start = np.minimum(panel.future_rows(origins) - panel.task.period, origins[:, None])
-    return np.log(panel.levels[origins, None] / panel.levels[start])
 
 
 def recent_walk(panel: Panel, origins: Origins) -> Forecast:

@@ -1,23 +1,21 @@
 """Models of daily log returns, joined to the prices that are known at the origin."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from threadpoolctl import ThreadpoolController
 
-from data_pipeline.adjustments import Adjusted
+from data_pipeline.adjustments import SHARED_DRIFT, Adjusted, adjusted_errors
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
-from data_pipeline.splits import origins_of
-from data_pipeline.volatility import TARGET_ROWS, WARM_UP, Volatility, thinned, unknown_days
+from data_pipeline.volatility import TARGET_ROWS, WARM_UP, Volatility, known_change, pooled_errors, unknown_days
 from srvp_jax.forecasting.draws import uniform_draws
 from srvp_jax.forecasting.forecast import LEVELS, Forecast, Values
 from srvp_jax.methods.baselines.base import Baseline, Predict
-from srvp_jax.methods.baselines.distributions import LOG_CHANGE, known_change, spread
+from srvp_jax.methods.baselines.distributions import LOG_CHANGE, spread
 
 _libraries = cache(ThreadpoolController)
 
@@ -52,7 +50,7 @@ class Har(Baseline):
         def expected(panel: Panel, origins: Origins) -> tuple[Values, Values]:
             return drift, np.sqrt(days @ volatility.expected(panel, origins) ** 2)
 
-        errors = _pooled_errors(history, expected)
+        errors = pooled_errors(history, partial(expected, history))
         return lambda panel, at: _walk(panel, at, self.drift_share * drift, expected(panel, at)[1], errors)
 
 
@@ -60,31 +58,12 @@ class Har(Baseline):
 class AdjustedHar(Har):
     """`Har` with the `Adjusted` sizes and drift. Of the drift that the series share, `drift_share` is kept."""
 
-    drift_share: float = 0.75
+    drift_share: float = SHARED_DRIFT
 
     def learn(self, history: Panel) -> Predict:
-        volatility, days = Volatility.fit(history), unknown_days(history.task)
-
-        def expected(panel: Panel, origins: Origins) -> tuple[Values, Values]:
-            adjusted = Adjusted(volatility, panel)
-            sizes, drift = adjusted.after(origins)
-            drift += adjusted.premium(origins, sizes)
-            return days.sum(axis=1, keepdims=True) * drift[:, None], np.sqrt(days @ sizes**2)
-
-        errors = _pooled_errors(history, expected)
-        errors -= (1 - self.drift_share) * np.nanmedian(errors, axis=0)
-        return lambda panel, origins: _walk(panel, origins, *expected(panel, origins), errors)
-
-
-def _pooled_errors(
-    history: Panel, expected: Callable[[Panel, Origins], tuple[Values, Values]]
-) -> Float[np.ndarray, "cases steps"]:
-    """Of the log changes around the `expected` drift, in units of the `expected` width."""
-    past = thinned(origins_of(WARM_UP, len(history), history.task), len(history.series))
-    drift, width = expected(history, past)
-    errors = LOG_CHANGE.of(history.outcomes[history.future_rows(past)]) - known_change(history, past) - drift
-    errors /= np.where(history.observed[past, None] & (width > 0), width, np.nan)
-    return errors.swapaxes(1, 2).reshape(-1, history.task.horizon)
+        volatility = Volatility.fit(history)
+        errors = adjusted_errors(volatility, history, self.drift_share)
+        return lambda panel, origins: _walk(panel, origins, *Adjusted(volatility, panel).walk(origins), errors)
 
 
 def _walk(panel: Panel, origins: Origins, drift: Values, width: Values, errors: np.ndarray) -> Forecast:
