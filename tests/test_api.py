@@ -54,7 +54,7 @@ def test_the_notebook_runs_and_shows_its_figures(smoke_run, tmp_path, monkeypatc
     assert any("notebook@10" in data.get("text/html", "") for data in shown)
 
 
-def test_the_demo_resumes_and_writes_an_evaluation_folder(smoke_run, tmp_path, monkeypatch, capsys):
+def test_a_demo_of_the_papers_method_resumes_and_writes_an_evaluation_folder(smoke_run, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(demo, "load_config", lambda preset: smoke_run.config)
     monkeypatch.setattr(demo, "tune_process", lambda: None)
     run = shutil.copytree(smoke_run.path, tmp_path / "quick")
@@ -68,3 +68,13 @@ def test_the_demo_resumes_and_writes_an_evaluation_folder(smoke_run, tmp_path, m
         assert text.index("quick loses to the best baseline, garch") < text.index("Direction:")
     with pytest.raises(srvp.UserError, match="must be a folder"):
         demo.main(["--out", str(tmp_path / "scores.csv")])
+
+
+def test_the_demos_network_beats_every_baseline_and_is_not_trained_twice(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(demo, "tune_process", lambda: None)
+    demo.main(["--out", str(tmp_path)])
+    assert "network beats the best baseline" in capsys.readouterr().out
+    logged = (tmp_path / "network/metrics.jsonl").read_bytes()
+    monkeypatch.setattr(demo, "show_and_save", lambda *_: None)
+    demo.main(["--out", str(tmp_path)])
+    assert (tmp_path / "network/metrics.jsonl").read_bytes() == logged
