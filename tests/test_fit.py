@@ -112,6 +112,7 @@ def test_constant_and_short_series_are_forecast():
     assert np.allclose(table.query("series == 'flat'")[["q10", "q90"]], 7) and len(table) == 9
     assert np.allclose(srvp.fit(monthly(series=1) * 0 + 7, horizon=3).predict()["point"], 7)
     assert srvp.fit(monthly(14, 1), horizon=12).predict()["point"].between(50, 150).sum() == 12
+    assert srvp.fit(monthly(3, 1), horizon=2).predict(quantiles=0.95)["q95"].between(100, 200).sum() == 2
 
 
 def test_newer_rows_may_come_alone_or_with_the_history(model):
@@ -240,6 +241,7 @@ def test_the_chart_draws_the_table(model):
         (["sales.csv"], "not a saved model"),
         (["runs/gone"], "does not exist"),
         (["--data", "sales.csv", "--horizon", "0"], "horizon must be above zero"),
+        (["--data", "sales.csv", "--horizon", "10001"], "at most 10,000"),
         (["--data", "sales.csv", "--task.target", "change"], "name a method"),
         (["sma+ets", "--data", "sales.csv"], "must give a distribution"),
         (["sma", "--data", "sales.csv", "--series", "Z"], "lack these series: Z"),

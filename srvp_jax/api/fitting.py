@@ -25,10 +25,11 @@ log = logging.getLogger(__name__)
 
 AUTO, PRESET = "auto", "series"
 RIVALS = "ets", "arima", "ridge", "seasonal_naive"
-RIVAL_SECONDS = 20
+RIVAL_SECONDS = 40
 """A rival that would take longer sits out. With that many series, the network is rarely beaten."""
 FEWEST_VALUES = 1000
 """For the network to take part."""
+FEWEST_ROWS, LONGEST_HORIZON = 8, 10_000
 
 
 def fit(
@@ -60,12 +61,14 @@ def fit_on(
     vet: Callable[[Panel], object] = len,
 ) -> Model:
     """`asked` holds settings of the task, or None where the method's own are to stand. `vet` sees the data first."""
+    require(isinstance(method, Config | Sequence), "The method must be a name, a list of names or a Config.")
     names = [] if isinstance(method, Config) else method.split("+") if isinstance(method, str) else list(method)
     configs = {"network": method} if isinstance(method, Config) else _presets(names)
     baselines = [name for name in names if name in BASELINES]
     level = all("level" in BASELINES[name].targets for name in baselines)
     own = next(iter(configs.values()), Config(task=TaskConfig("level" if level else "change")))
     task = own.override(task={name: value for name, value in asked.items() if value is not None}).task
+    require(task.horizon <= LONGEST_HORIZON, f"The horizon can be at most {LONGEST_HORIZON:,} rows.")
     members: dict[str, Method] = dict(choose_baselines(baselines, task))
     require(
         not (reading.test_rows or reading.test_start), "A forecast learns from all rows. To stop early, give an end."
@@ -100,6 +103,8 @@ def _trained(config: Config, panel: Panel, reading: DataConfig) -> Method:
 def _chosen(panel: Panel, reading: DataConfig, config: Config) -> Model:
     """The network, its rivals or a blend of them: whichever does best on the last rows, fitted on those before."""
     require(panel.task.target == "level", f"{AUTO} forecasts levels. For changes of prices, name a method, as garch.")
+    if len(panel) < FEWEST_ROWS:
+        return Model(Blend({"ets": BASELINES["ets"]}), panel, reading, "There are too few rows to compare methods.")
     fold, values = validation_fold(panel), int(panel.observed.sum())
     rivals = {name: BASELINES[name] for name in RIVALS}
     trials: dict[str, Method] = {name: rival for name, rival in rivals.items() if rival.cost(panel) <= RIVAL_SECONDS}

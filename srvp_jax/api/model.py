@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from srvp_jax.methods.video.run import Run
 if TYPE_CHECKING:
     from srvp_jax.report.page import Picture
 
-Newer = Data | pd.Series | str | Path | None
+Newer: TypeAlias = Data | pd.Series | str | Path | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +50,7 @@ class Model:
         return [member for member in self.method.members.values() if isinstance(member, Run)]
 
     def outlook(self, data: Newer = None) -> Outlook:
+        require(isinstance(data, Newer), f"The data must be a DataFrame or a file, not {type(data).__name__}.")
         if isinstance(data, str | Path | pd.Series):
             data = pd.DataFrame(data) if isinstance(data, pd.Series) else DataConfig(str(data))
         panel = self.panel if data is None else _continued(self.panel, load_like(self.panel, self.reading, data))
@@ -60,7 +61,7 @@ class Model:
     def predict(
         self,
         data: Newer = None,
-        quantiles: Sequence[float] = (),
+        quantiles: float | Sequence[float] = (),
         *,
         levels: bool | None = None,
         totals: Totals = None,
@@ -75,7 +76,7 @@ class Model:
         require(weights is None or not levels, "A portfolio is forecast in percent, so leave out levels.")
         view = self.outlook(data).view(weights is None if levels is None else levels, totals, cumulative)
         views = [view] if weights is None else [view, view.portfolio(weights)]
-        return pd.concat([one.table(quantiles) for one in views], ignore_index=True)
+        return pd.concat([one.table(np.ravel(quantiles).tolist()) for one in views], ignore_index=True)
 
     def risk(self, weights: Weights, data: Newer = None) -> pd.DataFrame:
         """A portfolio's value at risk and expected shortfall, as positive losses in percent, by step and level."""

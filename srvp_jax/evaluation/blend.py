@@ -16,7 +16,6 @@ from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast, Method, qua
 from srvp_jax.methods.baselines.base import Baseline
 
 MOST_ORIGINS = 64
-FEWEST_ROWS = 8
 LUCK = 0.2
 """A blend gets the benefit of the doubt up to this share of the best loss, over the root of the independent cases."""
 
@@ -53,7 +52,6 @@ def mean_of(forecasts: Sequence[Forecast], panel: Panel) -> Forecast:
 
 def validation_fold(history: Panel) -> Fold:
     """Origins in the last rows: three horizons or a tenth of all, but at most a quarter."""
-    require(len(history) >= FEWEST_ROWS, f"Too few rows: choosing a method takes {FEWEST_ROWS}, not {len(history)}.")
     rows = min(max(3 * history.task.horizon, len(history) // 10), len(history) // 4)
     task = replace(history.task, horizon=min(history.task.horizon, rows // 2))
     first, *later = origins_of(len(history) - rows, len(history), task)

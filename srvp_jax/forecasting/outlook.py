@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,8 @@ from srvp_jax.forecasting.portfolio import MEASURES, RISK_LEVELS, portfolio_pane
 
 log = logging.getLogger(__name__)
 
-Totals = Mapping[str, Sequence[str] | Literal["all"]] | Literal["all"] | None
-"""A name for each group of series to be summed. `all` alone is one group of them all, named `total`."""
+Totals = Mapping[str, Sequence[str]] | Sequence[str] | None
+"""A name for each group of series to be summed, or one group, which is named `total`. A group may be `all`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Outlook:
         changes = self.panel.target.unit() != self.panel.target.unit(levels=True)
         require(levels or not (changes and (totals or cumulative)), "Changes in percent do not add up: give --levels.")
         view = self._in_prices() if levels and changes else self
-        view = view._with_totals({"total": totals} if isinstance(totals, str) else totals) if totals else view
+        view = view._with_totals(totals if isinstance(totals, Mapping) else {"total": totals}) if totals else view
         return view._cumulative() if cumulative else view
 
     def _summary(self, samples: Samples, floor: np.ndarray | float = 0) -> Forecast:
