@@ -1,0 +1,74 @@
+"""The trainer's features with series.py, whose network is not SRVP."""
+
+import os
+import signal
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from test_devices import launch
+from test_research import events
+from test_training import before_step
+
+import srvp_jax as srvp
+
+NOISE = np.random.default_rng(0).normal(size=(600, 5))
+TABLE = pd.DataFrame(
+    100 + 20 * np.sin(np.arange(600)[:, None] * np.pi / 12 + np.arange(5)) + NOISE,
+    pd.date_range("2015-01-01", periods=600, freq="h", name="date"),
+    ["A", "B", "C", "D", "warmth"],
+).round(2)
+SETTINGS = {
+    "data": {"test_rows": 10, "past": "warmth"},
+    "task": {"horizon": 4},
+    "model": {"state_size": 8, "dynamics_width": 8, "members": 2},
+    "train": {"steps": 40, "batch_size": 32, "log_every": 10, "checkpoint_every": 20},
+    "forecast": {"samples": 0},
+}
+CONFIG = srvp.load_config("series").override(**SETTINGS | {"data": {"test_rows": 10, "past": ["warmth"]}})
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return srvp.train(CONFIG, tmp_path_factory.mktemp("run"), TABLE)
+
+
+def test_a_stopped_run_resumes_from_its_stored_covariates_and_logs_each_step_once(run, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        before_step(patch, 26, lambda _: os.kill(os.getpid(), signal.SIGINT))
+        srvp.train(CONFIG, tmp_path, TABLE)
+    assert srvp.load_run(tmp_path).steps == [20, 27]
+    resumed = srvp.train(CONFIG, tmp_path)
+    np.testing.assert_equal(jax.tree.leaves(resumed.at(40).states), jax.tree.leaves(run.at(40).states))
+    whole, broken = ([event for event in events(r.path) if event[1] == "pinball"] for r in (run, resumed))
+    assert whole == broken and len(whole) == 4
+
+
+def test_without_dropout_two_devices_train_like_one(tmp_path):
+    """Each device draws its own masks, so none is drawn here."""
+    code = "from srvp_jax.model import quantiles; quantiles.FORGET = 0; from srvp_jax.commands import main; main()"
+    TABLE.to_csv(tmp_path / "data.csv")
+    flags = [f"--{section}.{name}={value}" for section, own in SETTINGS.items() for name, value in own.items()]
+    flags += ["--config", "series", "--data", tmp_path / "data.csv", "--model.dropout", 0]
+    for devices in 1, 2:
+        launch("-c", code, "train", *flags, "--workdir", tmp_path / str(devices), devices=devices)
+    one, two = (srvp.load_run(tmp_path / name).metrics[["loss", "gradient_norm", "validation_ql"]] for name in "12")
+    np.testing.assert_allclose(two, one, rtol=1e-3)
+
+
+def test_a_warm_start_begins_where_the_other_run_ended(run, tmp_path):
+    warm = srvp.train(CONFIG.override(train={"warm_start": run.path, "steps": 10}), tmp_path, TABLE)
+    assert warm.metrics.loss[10] < (run.metrics.loss[10] + run.metrics.loss[40]) / 2 < run.metrics.loss[10]
+
+
+def test_a_weight_for_a_term_that_its_loss_lacks_is_refused(tmp_path):
+    with pytest.raises(srvp.UserError, match="no term kl_y"):
+        srvp.train(CONFIG.override(train={"kl_warmup_share": 0.1}), tmp_path, TABLE)
+
+
+def test_each_series_has_a_latent_state_that_later_rows_leave_alone(run):
+    states, earlier = run.latent_states(start="2015-01-10"), run.latent_states(TABLE[:300], start="2015-01-10")
+    assert list(states) == [(name, component) for name in "ABCD" for component in range(8)]
+    assert earlier.index[-1] == TABLE.index[299] and (earlier.std() > 0).all()
+    np.testing.assert_allclose(earlier, states.loc[earlier.index], atol=1e-6)
