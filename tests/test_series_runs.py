@@ -62,9 +62,10 @@ def test_a_warm_start_begins_where_the_other_run_ended(run, tmp_path):
     assert warm.metrics.loss[10] < (run.metrics.loss[10] + run.metrics.loss[40]) / 2 < run.metrics.loss[10]
 
 
-def test_a_weight_for_a_term_that_its_loss_lacks_is_refused(tmp_path):
-    with pytest.raises(srvp.UserError, match="no term kl_y"):
-        srvp.train(CONFIG.override(train={"kl_warmup_share": 0.1}), tmp_path, TABLE)
+def test_a_weight_for_a_term_that_its_loss_lacks_is_refused():
+    for name in "kl_warmup_share", *(f"{term}_weight" for term in CONFIG.train.loss_weights(0)):
+        with pytest.raises(srvp.UserError, match=f"Only SRVP has --train.{name}"):
+            CONFIG.override(train={name: 0.1})
 
 
 def test_each_series_has_a_latent_state_that_later_rows_leave_alone(run):

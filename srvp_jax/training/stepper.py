@@ -55,8 +55,6 @@ class Stepper:
         example = self.states[0], devices.split(blank), hyper_at(config.train, 0)
         self.mode = Mode(half=takes_half(config))
         lowered = _step_function(graph, objective, self.mode, devices.mesh).lower(*example)
-        for term, weight in config.train.loss_weights(0).items():
-            require(weight == 1 or term in lowered.out_info[1], f"This model's loss has no term {term} to weigh.")
         with ThreadPoolExecutor(1) as pool:  # TensorFlow takes about as long to import as XLA to compile.
             compiling = pool.submit(lowered.compile)
             self.batches = load()
