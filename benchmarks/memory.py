@@ -11,6 +11,7 @@ import tyro
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import load_table
+from data_pipeline.splits import split_history
 from srvp_jax.config import load_config
 from srvp_jax.methods.video import sampler
 from srvp_jax.methods.video.generative import Generative
@@ -35,7 +36,7 @@ def main(gigabytes: float = 8) -> None:
             for decoded in dict.fromkeys([full.train.decoded_frames, None]):
                 renderer = Renderer.fit(full.override(train={"precision": precision, "decoded_frames": decoded}), panel)
                 video, model = renderer.render(panel), Generative(renderer)
-                step = model.stepper(panel, Devices.for_batch(1), model.initial_states(), 0)
+                step = model.stepper(panel, split_history(panel, 0.05), Devices.for_batch(1), model.initial_states(), 0)
                 needed = stepper.needed_bytes(step.compiled) / 1e9
                 print(f"{precision}, step that decodes {decoded or 'all'}: {needed:.1f} GB, {step.mode}")
             own = model.sampler(model.initial_states())
