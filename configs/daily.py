@@ -13,6 +13,6 @@ def get_config() -> Config:
         video={"encoding": "returns"},
         model={"widths": (32,), "state_size": 32, "dynamics_width": 32, "encoding_size": 8},
         train={"steps": 300, "learning_rate": 1e-3, "checkpoint_every": 100},
-        # The volatility model already has the shape of its past errors.
-        forecast={"calibrate": False},
+        # The volatility model already has the shape of its past errors, so new ones count for little.
+        forecast={"calibration_prior": 200, "calibration_memory": 2000},
     )

@@ -14,6 +14,7 @@ from data_pipeline.volatility import (
     Rows,
     Sizes,
     Volatility,
+    off_peg,
     pooled_errors,
     smooth,
     unknown_days,
@@ -88,7 +89,9 @@ class Adjusted:
     def __init__(self, volatility: Volatility, panel: Panel) -> None:
         self.volatility, self.panel = volatility, panel
         pooled = volatility.expected(panel, steps=1)[:, 0]
-        self.surprises = moves = surprises(panel, pooled)
+        # A price that is off a peg, or new, has no typical size. It gets no adjustment, and has no say in the others'.
+        self.usual = np.isnan(off_peg(panel.moves, volatility.typical))
+        self.surprises = moves = np.where(self.usual, surprises(panel, pooled), np.nan)
         self.factor, self.drift = asymmetry(moves) * shape(moves), excess_drift(moves)
         self.jumps = recurring_jumps(moves, panel.task.horizon)
         self.next_size: Rows = pooled * self.factor * self.jumps[1 : len(panel) + 1]
@@ -105,7 +108,8 @@ class Adjusted:
         # Prices have tended to rise faster when they were volatile, and after the market fell.
         size = sizes.mean(axis=1)
         market = smooth(np.nan_to_num(self.surprises.clip(-LARGEST, LARGEST)).mean(axis=1, keepdims=True), 5, 0)
-        drift += size * (RISK_PREMIUM * np.log(size / self.volatility.typical + FLOOR) - REVERSAL * market[origins])
+        premium = RISK_PREMIUM * np.log(size / self.volatility.typical + FLOOR) - REVERSAL * market[origins]
+        drift += size * premium * self.usual[origins]
         return days.sum(axis=1, keepdims=True) * drift[:, None], np.sqrt(days @ sizes**2)
 
 

@@ -46,6 +46,15 @@ def test_a_late_price_and_a_broken_peg_get_bands_that_fit(run):
     assert srvp.evaluate(run, baselines="none").failures.empty
 
 
+def test_a_price_that_starts_after_training_gets_no_drift_and_leaves_the_others_alone(tmp_path):
+    table = prices_from(np.random.default_rng(0).normal(0, 0.01, (700, 3)))
+    table.iloc[:580, 2] = np.nan
+    rows = srvp.evaluate(srvp.train(CONFIG, tmp_path, table), baselines="none").forecasts.query("step == 10")
+    assert rows["point"].abs().max() < 1.5
+    bands = (rows["q90"] - rows["q10"]).groupby(rows["series"]).agg(["min", "max"]).loc[["A", "B"]]
+    np.testing.assert_allclose(bands, BAND * 5**0.5, rtol=0.35)
+
+
 def test_after_a_fall_the_bands_of_prices_widen_with_the_step(run):
     table = run.panel.table.copy()
     table.iloc[-1] *= 2 / 3

@@ -9,7 +9,7 @@ from scipy import signal, stats
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from srvp_jax.forecasting.forecast import LEVELS, Forecast
-from srvp_jax.forecasting.paths import joint_paths
+from srvp_jax.forecasting.paths import joint_paths, recent_ranks
 
 DAILY = TaskConfig(period=1, horizon=1)
 
@@ -74,3 +74,11 @@ def test_the_tails_stop_at_zero_for_a_series_that_was_never_negative():
 def test_tails_beyond_the_last_quantiles_are_as_fat_as_those_before(shape):
     forecast, levels = Forecast.from_quantiles(shape.ppf(LEVELS).reshape(1, 1, 1, -1)), [0.001, 0.005, 0.01, 0.999]
     np.testing.assert_allclose(forecast.at(levels).ravel(), shape.ppf(levels), rtol=0.05)
+
+
+@pytest.mark.parametrize("rows", [1500, 5000])
+def test_series_move_together_however_long_their_season(rows):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(rows, 1)).cumsum(axis=0) + rng.normal(0, 0.01, (rows, 2))
+    table = pd.DataFrame(values, pd.date_range("2015", periods=rows, freq="min"), ["a", "b"])
+    assert np.corrcoef(recent_ranks(Panel(table, TaskConfig("level")))[0])[0, 1] > 0.95

@@ -210,3 +210,11 @@ def test_todays_risk_is_what_the_backtest_scores(tmp_path, capsys, monkeypatch):
 def test_weights_in_a_spreadsheet(tmp_path):
     pd.DataFrame({"Series": ["SPY", "NA"], "Weight": [1.25, "-25%"]}).to_excel(tmp_path / "w.xlsx", index=False)
     assert load_weights(tmp_path / "w.xlsx", PANEL).to_dict() == {"SPY": 1.25, "NA": -0.25}
+
+
+def test_a_portfolio_is_scored_once_its_last_holding_has_returns(tmp_path):
+    table = random_prices(400)
+    table.iloc[:360, 2] = np.nan
+    evaluation = evaluate(data=table, start=table.index[355], baselines="random_walk", weights={"A": 0.5, "C": 0.5})
+    evaluation.save(tmp_path)
+    assert evaluation.forecasts.query("series == 'portfolio'")["origin"].min() == table.index[360 + 5 + 10]

@@ -73,3 +73,16 @@ def test_each_series_has_a_latent_state_that_later_rows_leave_alone(run):
     assert list(states) == [(name, component) for name in "ABCD" for component in range(8)]
     assert earlier.index[-1] == TABLE.index[299] and (earlier.std() > 0).all()
     np.testing.assert_allclose(earlier, states.loc[earlier.index], atol=1e-6)
+
+
+def test_a_run_keeps_its_covariates_beside_one_without(tmp_path):
+    rng, dates = np.random.default_rng(0), pd.date_range("2021", periods=300)
+    table = pd.DataFrame({"price": rng.normal(size=300)}, dates).eval("sales = 50 + 5 * price")
+    config = srvp.load_config("series").override(task={"horizon": 2}, model={"members": 1}, train={"steps": 4})
+    runs = [
+        srvp.train(config.override(data={"tickers": ["sales"], "known": known}), tmp_path / name, table)
+        for name, known in [("without", []), ("with", ["price"])]
+    ]
+    alone = srvp.evaluate(runs[1], baselines="ridge").scores()["ql"]
+    for data in None, table:
+        pd.testing.assert_series_equal(srvp.evaluate(runs, data, baselines="ridge").scores()["ql"][1:], alone)

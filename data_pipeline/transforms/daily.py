@@ -11,7 +11,7 @@ from data_pipeline.adjustments import Adjusted, surprises
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.targets import Paths
 from data_pipeline.transforms.base import Futures, Numbers, Transform, Widths
-from data_pipeline.volatility import Volatility, off_peg, unknown_days
+from data_pipeline.volatility import Volatility, unknown_days
 
 RETURN_UNIT = 2.5
 """Tiles saturate at 6.2 of these, which is some fifteen typical moves."""
@@ -34,9 +34,9 @@ class Daily(Transform):
         return Adjusted(Volatility(np.array(self.typical), np.array(self.weights)), panel)
 
     def encode(self, panel: Panel) -> Numbers:
-        size, typical = self.adjusted(panel).next_size, np.array(self.typical)
-        usual = np.log(np.where(np.isnan(off_peg(panel.moves, typical)), size / typical, 1))
-        return np.stack([surprises(panel, size) / RETURN_UNIT, usual], axis=-1)
+        adjusted = self.adjusted(panel)
+        usual = np.log(np.where(adjusted.usual, adjusted.next_size / self.typical, 1))
+        return np.stack([surprises(panel, adjusted.next_size) / RETURN_UNIT, usual], axis=-1)
 
     def decode(self, frames: Futures, panel: Panel, origins: Origins) -> Iterator[Paths]:
         """Sampled returns are scaled back, and joined to the prices that are known."""

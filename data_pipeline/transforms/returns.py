@@ -50,7 +50,7 @@ class ReturnVideo:
         moves = adjusted.surprises.clip(-LARGEST, LARGEST)
         means = [smooth(moves, rows, 0) * rows**0.5 for rows in HALF_LIVES]
         sizes = [(smooth(np.abs(moves), rows, 1) - 1) * rows**0.5 for rows in HALF_LIVES]
-        usual = np.log(adjusted.next_size / adjusted.volatility.typical + FLOOR).clip(-LARGEST, LARGEST)
+        usual = np.log(adjusted.next_size / adjusted.volatility.typical + FLOOR) * adjusted.usual
         self.channels = np.nan_to_num(np.stack([*means, *sizes, usual], axis=-1, dtype=np.float32))
         self.moves, self.jumps = np.nan_to_num(moves), np.log(adjusted.jumps)
 

@@ -28,7 +28,7 @@ class Flags:
     """The last day to score. Default: the last of the data."""
     baselines: str = "default"
     """Names with commas between them, `default`, `all` or `none`. The names: up, persistence, seasonal_naive,
-    random_walk, garch, har, sma, ewma, ets, arima, var, prophet, ridge, boosting, lstm."""
+    random_walk, garch, har, volatility, sma, ewma, ets, arima, var, prophet, ridge, boosting, lstm, chronos."""
     arima_order: Annotated[tuple[int, int, int] | None, tyro.conf.arg(metavar="P D Q")] = None
     """Fix the order of arima, which otherwise chooses its own."""
     lambdas: tuple[float, ...] = (10.0, 0.5)

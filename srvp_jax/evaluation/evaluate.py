@@ -20,7 +20,16 @@ from srvp_jax.evaluation.metrics import LAMBDAS, Metric, choose_metrics
 from srvp_jax.evaluation.results import Evaluation
 from srvp_jax.evaluation.risk import FHS, Portfolio
 from srvp_jax.evaluation.runner import folds_of, run_methods
-from srvp_jax.evaluation.runs import Runs, common_task, name_runs, open_runs, refuse_seen_dates, stored_panel
+from srvp_jax.evaluation.runs import (
+    Runs,
+    common_task,
+    covariates_of,
+    fullest,
+    name_runs,
+    open_runs,
+    refuse_seen_dates,
+    stored_panel,
+)
 from srvp_jax.evaluation.scores import Scoreboard
 from srvp_jax.forecasting.forecast import Method, quantile_names
 from srvp_jax.methods.baselines import BASELINES, choose_baselines
@@ -72,6 +81,10 @@ def evaluate(
     if named and refit_every:
         from srvp_jax.methods.video.train import VideoMethod
 
+        require(
+            all(covariates_of(run) == covariates_of(fullest(named)) for run in named.values()),
+            "Runs with different covariates cannot share a backtest, as each would be trained with all of them.",
+        )
         methods |= {name: VideoMethod(run.config, Path(workdir or cache_folder())) for name, run in named.items()}
     else:
         refuse_seen_dates(named, panel.dates[origins[0] + 1])
@@ -94,7 +107,7 @@ def compare(
 
 def _load(data: Data | None, runs: Mapping[str, Run], task: TaskConfig, end: Date) -> Panel:
     if data is not None:
-        run = next(iter(runs.values()), None)
+        run = fullest(runs) if runs else None
         return load_like(run.panel, run.config.data, data, end=end) if run else load_panel(data, task, end=end)
     require(runs, "Give a run, or --data to score baselines alone.")
     panel = stored_panel(runs)

@@ -60,7 +60,7 @@ class Evaluation(Scoreboard):
 
     def forecasts_of(self, method: str) -> pd.DataFrame:
         boards = [board for board in self._boards if method in board.made]
-        frame = pd.concat(board.made[method].to_frame(board.panel, self.origins, self.quantiles) for board in boards)
+        frame = pd.concat(board.made[method].to_frame(board.panel, board.origins, self.quantiles) for board in boards)
         frame.insert(0, "method", method)
         return frame.reset_index(drop=True)
 

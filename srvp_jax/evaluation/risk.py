@@ -12,6 +12,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy import stats
 
+from data_pipeline.errors import require
 from srvp_jax.console import progress_bar
 from srvp_jax.evaluation.metrics import BOTH
 from srvp_jax.evaluation.scores import Scoreboard
@@ -36,10 +37,14 @@ class Portfolio(Scoreboard):
         columns = board.panel.table.columns.get_indexer(weights.index)
         able = [name for name in board.made if board.made[name].quantiles is not None]
         able = [name for name in able if not weights.index.isin(list(board.made[name].failures)).any()]
+        # An origin needs a whole stretch of every holding's returns.
+        (places,) = held.started[np.maximum(board.origins - held.task.horizon, 0)].all(axis=1).nonzero()
+        require(len(places), "The portfolio cannot be scored: one of its holdings starts too late.")
         parts, measures = defaultdict(list), defaultdict(list)
         with progress_bar() as progress:
-            for place, origin in enumerate(progress.track(board.origins, description="portfolio")):
-                ranks = recent_ranks(known := held.rows(0, origin + 1))  # Most of the work, and the same for all.
+            for place in progress.track(places, description="portfolio"):
+                known = held.rows(0, board.origins[place] + 1)
+                ranks = recent_ranks(known)  # Most of the work, and the same for all.
                 made = {name: board.made[name].take([place]).take(columns, axis=2) for name in able}
                 paths = {name: shuffled(forecast, ranks, known) @ fractions for name, forecast in made.items()}
                 paths[FHS] = filtered_history(known, fractions)
@@ -50,7 +55,7 @@ class Portfolio(Scoreboard):
         metrics = [replace(metric, targets=BOTH) for name, metric in board.metrics.items() if name != "next_day"]
         made = {name: Forecast.concatenate(some) for name, some in parts.items()}
         stacked = {name: np.stack(some) for name, some in measures.items()}
-        return cls(portfolio_panel(held, fractions), board.origins, made, metrics, stacked)
+        return cls(portfolio_panel(held, fractions), board.origins[places], made, metrics, stacked)
 
     @cached_property
     def risk(self) -> pd.DataFrame:

@@ -48,9 +48,23 @@ def common_task(runs: Mapping[str, Run], asked: TaskConfig | None) -> TaskConfig
     return asked or task
 
 
+def covariates_of(run: Run) -> set[tuple[str, str]]:
+    return {(kind, name) for kind in ("known", "past") for name in getattr(run.panel, kind).columns.unique(0)}
+
+
+def fullest(runs: Mapping[str, Run]) -> Run:
+    """The run whose covariates include all the others'. The data are read as it read its own."""
+    first = max(runs, key=lambda name: len(covariates_of(runs[name])))
+    for name, run in runs.items():
+        odd = sorted(column for _, column in covariates_of(run) - covariates_of(runs[first]))
+        require(not odd, f"{name} has covariates that {first} lacks, so evaluate them apart: {listed(odd)}.")
+    return runs[first]
+
+
 def stored_panel(runs: Mapping[str, Run]) -> Panel:
-    """The data of the run that reaches furthest, provided that the others' agree with it."""
-    longest = max(runs, key=lambda name: (runs[name].panel.dates[-1], len(runs[name].panel)))
+    """The data of the run that has all covariates and reaches furthest, provided that the others' agree with it."""
+    able = [name for name in runs if covariates_of(runs[name]) == covariates_of(fullest(runs))]
+    longest = max(able, key=lambda name: (runs[name].panel.dates[-1], len(runs[name].panel)))
     for name, run in runs.items():
         ours, theirs = runs[longest].panel.table.align(run.panel.table, join="inner")
         require(

@@ -34,7 +34,7 @@ def study(
     require(workers is None or workers > 0, f"--workers must be above zero, not {workers}.")
     require(
         config.model.objective == "elbo",
-        "The study compares the paper's variants of SRVP. For series that are not prices, use configs/seasonal.py.",
+        "The study compares the paper's variants of SRVP. Use quick, full, daily_srvp or seasonal.",
     )
     require(
         config.layout.kind == "grid" and config.model.shared and config.model.network == "vgg",

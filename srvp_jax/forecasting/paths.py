@@ -18,6 +18,8 @@ from srvp_jax.forecasting.forecast import Forecast, Samples
 
 PATHS = 1000
 """Also the number of recent stretches. With a path for each, a new row replaces one path, so that tails are steady."""
+FEWEST_SEASONS = 3
+"""For a seasonal mean. That of one season would leave no surprise."""
 DECAY = 0.94
 """Of recent variances and correlations, for each row: RiskMetrics' value."""
 RECENT_SHARE = 0.5
@@ -47,8 +49,9 @@ def recent_ranks(panel: Panel, count: int = PATHS) -> Ranks:
     """How the surprises of the last stretches of `horizon` rows rank, each scaled by the volatility at its start."""
     horizon = panel.task.horizon
     require(len(panel) > horizon + 2, f"Too few rows: joint paths need more than {horizon + 2}.")
-    moves = pd.DataFrame(panel.returns[1:][-PATHS - horizon :])
-    moves -= moves.groupby(moves.index % panel.season).transform("mean")
+    season = panel.season if len(panel) > FEWEST_SEASONS * panel.season else 1
+    moves = pd.DataFrame(panel.returns[1:][-max(PATHS + horizon, FEWEST_SEASONS * season) :])
+    moves = (moves - moves.groupby(moves.index % season).transform("mean"))[-PATHS - horizon :]
     sizes = volatility(moves.to_numpy())
     noise = np.random.default_rng(0).standard_normal((len(panel), len(panel.series)))[-len(moves) :]
     scaled = _filled((moves.to_numpy() / sizes[:-1]).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS), noise)
