@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -20,6 +20,9 @@ from srvp_jax.evaluation.blend import Blend, choose_members, validation_fold
 from srvp_jax.evaluation.runner import run_methods
 from srvp_jax.forecasting.forecast import Method
 from srvp_jax.methods.baselines import BASELINES, choose_baselines
+
+if TYPE_CHECKING:
+    from srvp_jax.methods.video.train import VideoMethod
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +96,7 @@ def _presets(names: Sequence[str]) -> dict[str, Config]:
     return {name: load_config(name) for name in names if name in presets}
 
 
-def _trained(config: Config, panel: Panel, reading: DataConfig) -> Method:
+def _trained(config: Config, panel: Panel, reading: DataConfig) -> "VideoMethod":
     from srvp_jax.methods.video.train import VideoMethod  # Baselines alone need no JAX.
 
     task, data = replace(panel.task, context=config.task.context), replace(reading, loader="memory", test_rows=0)
@@ -115,7 +118,9 @@ def _chosen(panel: Panel, reading: DataConfig, config: Config) -> Model:
     made = run_methods(trials, [fold])
     names, losses = choose_members(made, fold)
     notes += [f"{name} failed: {min(trial.failures.values())}" for name, trial in made.items() if trial.failures]
-    members = {name: rivals.get(name) or _trained(config, panel, reading).fit(panel) for name in names}
+    members: dict[str, Method] = {
+        name: rivals.get(name) or _trained(config, panel, reading).fit(panel) for name in names
+    }
     scores = ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items()) or "nothing could be scored"
     origins = f"{counted(len(fold.origins), 'origin')} from {moment(panel.dates[fold.origins[0]])}"
     chosen = f"Chose {'+'.join(names)} by its quantile loss on {origins}: {scores}."
