@@ -13,6 +13,7 @@ from made_up import random_prices
 from scipy.special import ndtri
 
 import srvp_jax as srvp
+from data_pipeline.cache import cache_folder
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from srvp_jax.api import fitting
@@ -185,10 +186,14 @@ def test_a_network_takes_part_and_is_saved_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "RIVALS", ["seasonal_naive"])
     monkeypatch.setattr("srvp_jax.evaluation.blend.LUCK", np.inf)
     model = srvp.fit(monthly(), horizon=6)
+    for cached in cache_folder().glob("2017-12-01-*"):  # As when the cache is trimmed.
+        shutil.rmtree(cached)
     (run,), expected = model.runs, model.predict(monthly(100))
     assert run.history.dates[-1] == monthly().index[-1] and sorted(model.method.members) == ["seasonal_naive", "series"]
     model.save(tmp_path / "model.zip")
     shutil.rmtree(run.path)
+    with pytest.raises(srvp.UserError, match="Nothing is saved"):
+        model.save(tmp_path / "model.zip")
     assert_same(srvp.load(tmp_path / "model.zip").predict(monthly(100)), expected)
 
 
@@ -278,3 +283,26 @@ def test_numbered_steps_stay_numbers(tmp_path, monkeypatch, capsys):
     assert list(pd.read_csv("forecast.csv")["date"]) == [97, 98] and "2200" not in capsys.readouterr().out
     figure = srvp.fit("steps.csv", 2, "ets").plot()
     assert figure.get_suptitle() == "A: forecast for step 97 to step 98" and figure.axes[0].get_xlim()[1] == 98
+
+
+def test_a_price_that_is_too_new_is_left_out(forecast):
+    prices = random_prices()
+    prices.iloc[:-3, 2] = np.nan
+    prices.to_csv("prices.csv")
+    assert set(forecast("random_walk", "--data", "prices.csv")["series"]) == {"A", "B"}
+    table = srvp.fit(prices, 1, "random_walk").predict(totals="all").set_index("series")
+    assert table.loc["total", "point"] == pytest.approx(prices.iloc[-1, :2].sum(), rel=0.005)
+
+
+def test_the_total_of_all_leaves_out_series_that_have_ended():
+    frame = monthly()
+    frame.iloc[-30:, 2] = np.nan
+    table = srvp.fit(frame, 1, "persistence").predict(totals="all").set_index("series")
+    assert table.loc["total", "point"] == pytest.approx(frame.iloc[-1, :2].sum())
+
+
+@pytest.mark.parametrize("flags", [["--weights", "absent.csv"], ["--series", "Z"], ["--totals", "x=A,Z"]])
+def test_bad_flags_are_refused_before_training(forecast, monkeypatch, flags):
+    monkeypatch.setattr(fitting, "_trained", lambda *_: pytest.fail("It trained."))
+    with pytest.raises(srvp.UserError, match=r"absent\.csv|series: Z"):
+        forecast("daily", "--data", "sales.csv", *flags)

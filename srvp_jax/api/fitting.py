@@ -1,6 +1,7 @@
 """From data and a method's name to a `Model`, with no folder or config to name."""
 
 import logging
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +16,13 @@ from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.wording import counted, moment
 from srvp_jax.api.model import Model
+from srvp_jax.api.saving import private_folder
 from srvp_jax.config import PRESETS, Config, load_config
 from srvp_jax.evaluation.blend import Blend, choose_members, validation_fold
 from srvp_jax.evaluation.runner import run_methods
 from srvp_jax.forecasting.forecast import Method
 from srvp_jax.methods.baselines import BASELINES, choose_baselines
+from srvp_jax.methods.video.run import Run
 
 if TYPE_CHECKING:
     from srvp_jax.methods.video.train import VideoMethod
@@ -80,7 +83,7 @@ def fit_on(
     vet(panel)
     if names == [AUTO]:
         return _chosen(panel, reading, load_config(PRESET))
-    members |= {name: _trained(config, panel, reading).fit(panel) for name, config in configs.items()}
+    members |= {name: _trained(config, panel, reading) for name, config in configs.items()}
     return Model(Blend(members), panel, reading)
 
 
@@ -96,11 +99,17 @@ def _presets(names: Sequence[str]) -> dict[str, Config]:
     return {name: load_config(name) for name in names if name in presets}
 
 
-def _trained(config: Config, panel: Panel, reading: DataConfig) -> "VideoMethod":
+def _network(config: Config, panel: Panel, reading: DataConfig) -> "VideoMethod":
     from srvp_jax.methods.video.train import VideoMethod  # Baselines alone need no JAX.
 
     task, data = replace(panel.task, context=config.task.context), replace(reading, loader="memory", test_rows=0)
     return VideoMethod(replace(config, task=task, data=data), cache_folder())
+
+
+def _trained(config: Config, panel: Panel, reading: DataConfig) -> Run:
+    """Training is in the cache, so that it resumes. The model gets a copy, which the cache cannot evict."""
+    run = _network(config, panel, reading).fit(panel)
+    return Run(shutil.copytree(run.path, private_folder() / run.name), None, *config.classes)
 
 
 def _chosen(panel: Panel, reading: DataConfig, config: Config) -> Model:
@@ -114,13 +123,11 @@ def _chosen(panel: Panel, reading: DataConfig, config: Config) -> Model:
     notes = [f"{values:,} values are too few to train the network."] * (values < FEWEST_VALUES)
     if not notes:
         shorter = config.override(train={"steps": -(-config.train.steps // 3)})
-        trials[PRESET] = _trained(shorter, fold.panel, reading)
+        trials[PRESET] = _network(shorter, fold.panel, reading)
     made = run_methods(trials, [fold])
     names, losses = choose_members(made, fold)
     notes += [f"{name} failed: {min(trial.failures.values())}" for name, trial in made.items() if trial.failures]
-    members: dict[str, Method] = {
-        name: rivals.get(name) or _trained(config, panel, reading).fit(panel) for name in names
-    }
+    members: dict[str, Method] = {name: rivals.get(name) or _trained(config, panel, reading) for name in names}
     scores = ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items()) or "nothing could be scored"
     origins = f"{counted(len(fold.origins), 'origin')} from {moment(panel.dates[fold.origins[0]])}"
     chosen = f"Chose {'+'.join(names)} by its quantile loss on {origins}: {scores}."

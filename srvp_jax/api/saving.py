@@ -55,15 +55,29 @@ def write_model(path: Path, blend: Blend, panel: Panel, reading: DataConfig, rea
                 file.writestr(f"{name}.parquet", table.to_parquet())
         for place, run in enumerate(blend.members.values()):
             if isinstance(run, Run):
-                for part in [*run.path.glob("[!.]*.*"), *(run.path / f"checkpoints/{run.step}").rglob("*")]:
+                for part in _files_of(run):
                     file.write(part, f"run{place}" / part.relative_to(run.path))
+
+
+def _files_of(run: Run) -> list[Path]:
+    checkpoint = run.path / f"checkpoints/{run.step}"
+    needed = [run.path / "run.json", run.path / "data.parquet", checkpoint]
+    require(all(path.exists() for path in needed), f"{run.path} has lost files since it was opened. Nothing is saved.")
+    others = [run.path / name for name in ("known.parquet", "past.parquet", "metrics.jsonl", "forecasts.npz")]
+    return [*needed, *filter(Path.exists, others), *checkpoint.rglob("*")]
+
+
+def private_folder() -> Path:
+    """For a model's runs, which read their weights when they first need them. It lasts as long as the process."""
+    folder = Path(tempfile.mkdtemp(prefix="srvp-model-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def read_model(path: Path) -> tuple[Blend, Panel, DataConfig, str]:
     require_local(path)
     require(path.exists(), f"{path} does not exist.")
-    folder = Path(tempfile.mkdtemp(prefix="srvp-model-"))  # A run reads its weights when it first needs them.
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    folder = private_folder()
     try:
         with zipfile.ZipFile(path) as file:
             contents = TypeAdapter(Contents).validate_json(file.read(CONTENTS))

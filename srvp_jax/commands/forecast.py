@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -15,6 +16,7 @@ from srvp_jax.commands.process import FORECAST_DEVICES, split_cpu, tune_process
 from srvp_jax.training.memory import share_gpu
 
 if TYPE_CHECKING:
+    from data_pipeline.panel import Panel
     from srvp_jax.api.model import Model
     from srvp_jax.forecasting.outlook import Outlook
 
@@ -111,8 +113,19 @@ def _total(text: str) -> tuple[str, Sequence[str]]:
     return name, members if members == "all" else members.split(",")
 
 
+def _vet(flags: Flags, panel: "Panel") -> None:
+    """Refuse before a fit of minutes what would be refused after it."""
+    from data_pipeline.weights import load_weights
+
+    totals = dict(map(_total, flags.totals))
+    summed = [name for members in totals.values() if members != "all" for name in members]
+    panel.select(sorted({*summed, *(name for name in flags.series if name not in totals)}) or panel.series)
+    panel.require_known()
+    if flags.weights:
+        load_weights(flags.weights, panel)
+
+
 def _forecast(flags: Flags) -> tuple["Model", "Outlook"]:
-    from data_pipeline.panel import Panel
     from srvp_jax.api.fitting import fit_on
     from srvp_jax.api.model import load
 
@@ -121,7 +134,7 @@ def _forecast(flags: Flags) -> tuple["Model", "Outlook"]:
     if not (path.is_file() or (path / "run.json").exists() or len(path.parts) > 1 or (path.exists() and not data)):
         require(data, f"There is no run or saved model {path}. To fit a method, give the data with --data FILE.")
         task = vars(flags.task) | ({"target": "change"} if flags.weights else {})
-        model = fit_on(None, flags.data, flags.method, task, Panel.require_known)
+        model = fit_on(None, flags.data, flags.method, task, partial(_vet, flags))
         return model, model.outlook()
     model = load(path)
     for name, asked in vars(flags.task).items():

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from data_pipeline.errors import require
-from data_pipeline.panel import Panel
+from data_pipeline.panel import ENDED, Panel
 from data_pipeline.weights import Weights, load_weights
 from data_pipeline.wording import listed, moment, shown
 from srvp_jax.forecasting.forecast import Forecast, Forecaster, Samples
@@ -20,7 +20,7 @@ from srvp_jax.forecasting.portfolio import MEASURES, RISK_LEVELS, portfolio_pane
 log = logging.getLogger(__name__)
 
 Totals = Mapping[str, Sequence[str]] | Sequence[str] | None
-"""A name for each group of series to be summed, or one group, which is named `total`. A group may be `all`."""
+"""A name for each group of series to sum, or one group, which is named `total`. `all` is all that have not ended."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +51,10 @@ class Outlook:
             log.warning(f"The last row has no value of {listed(stale)}, so the forecast starts from an earlier one.")
         panel.require_known()
         made = forecaster.forecast(panel.extended(), origin := np.array([len(panel) - 1]))
-        if made.failures:
-            failed = f"{method} failed on {listed(made.failures)}: {next(iter(made.failures.values()))}"
-            kept = [place for place, name in enumerate(panel.series) if name not in made.failures]
+        causes = dict.fromkeys(panel.table.columns[~panel.started[-1]], "It has too few values.") | dict(made.failures)
+        if causes:
+            failed = f"{method} has no forecast of {listed(causes)}. {next(iter(causes.values()))}"
+            kept = [place for place, name in enumerate(panel.series) if name not in causes]
             require(kept, failed)
             log.warning(f"{failed} The other series are forecast.")
             made, panel = replace(made.take(kept, axis=2), failures={}), panel.select(panel.table.columns[kept])
@@ -87,9 +88,10 @@ class Outlook:
 
     def _with_totals(self, totals: Mapping[str, Sequence[str]]) -> Self:
         table, samples, sums = self.panel.table.copy(), self.samples(), []
+        running = list(table.columns[self.panel.observed[-ENDED:].any(axis=0)])
         for name, members in totals.items():
             require(name not in self.panel.series, f"A series is named {name}, so give the total another name.")
-            names = self.panel.series if members == "all" else [members] if isinstance(members, str) else members
+            names = running if members == "all" else [members] if isinstance(members, str) else members
             require(0 < len(names) == len(set(names)), f"The total {name} must name its series, each once.")
             table[name] = self.panel.select(names).table.ffill().sum(axis=1)
             sums.append(samples @ np.isin(self.panel.series, names))
