@@ -46,6 +46,12 @@ def test_a_late_price_and_a_broken_peg_get_bands_that_fit(run):
     assert srvp.evaluate(run, baselines="none").failures.empty
 
 
+def test_its_predicted_frames_show_next_to_no_return(run):
+    true, predicted = srvp.evaluate(run, baselines="none").video(run.name, 880)
+    shown = run.renderer.heatmap.mask[..., 0]
+    assert np.abs(predicted[5:, ..., 0][:, shown] - 127.5).max() < 10 < true[5:, ..., 0][:, shown].std()
+
+
 def test_a_price_that_starts_after_training_gets_no_drift_and_leaves_the_others_alone(tmp_path):
     table = prices_from(np.random.default_rng(0).normal(0, 0.01, (700, 3)))
     table.iloc[:580, 2] = np.nan

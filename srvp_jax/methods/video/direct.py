@@ -143,7 +143,8 @@ class Direct:
     def predicted_frames(self, states: Sequence[TrainState], panel: Panel, origin: int) -> Frames:
         """Those of the median."""
         rows, table = panel.future_rows(np.array([origin]))[0], panel.table.astype(float)
-        table.iloc[rows] = DirectForecaster(self, states).forecast(panel, np.array([origin])).point[0]
+        (median,) = DirectForecaster(self, states).forecast(panel, np.array([origin])).point
+        table.iloc[rows] = panel.target.levels(panel.levels[: origin + 1], median)
         return self.renderer.heatmap.paint(self.transform.encode(replace(panel, table=table))[rows]).swapaxes(0, 1)
 
     def latent_states(
