@@ -9,7 +9,7 @@ HARMONICS = 12
 
 
 def made_up_series(rows: int, groups: int, size: int, seasons: Sequence[int]) -> Float[np.ndarray, "rows series"]:
-    """Series that are never negative, in groups of `size` that are of one kind and move partly together. Always the same ones."""
+    """Never negative, and always the same. They come in groups of `size`, of one kind, that move partly together."""
     rng, time = np.random.default_rng(0), np.arange(rows)[:, None, None]
 
     def uniform(low: float, high: float) -> np.ndarray:

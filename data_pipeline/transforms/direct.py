@@ -32,6 +32,8 @@ class Inputs(NamedTuple):
     base: Float[np.ndarray, "clips #steps #pixels #levels"]
     """The scale of a normal distribution around zero, or else quantiles. The untrained network forecasts this."""
     present: Bool[np.ndarray, "clips pixels"]
+    trust: Float[np.ndarray, " clips"]
+    """From 0 to 1: how much the weights of particular series count. Few rows cannot teach them."""
 
 
 class Source(Protocol):

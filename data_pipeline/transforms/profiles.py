@@ -28,6 +28,8 @@ FARTHEST = 30
 """In scales from the centre."""
 NEARLY_ZERO = 0.1
 """In scales. A square root that is forecast to be smaller means zero."""
+HALF_TRUST = 1000
+"""The rows of history at which a series' own weights count half."""
 MADE_UP_ROWS, MADE_UP_VALUES = 2048, 400_000
 
 
@@ -112,6 +114,7 @@ class ProfileVideo:
     def __init__(self, transform: Profiles, panel: Panel, pixels: Pixels) -> None:
         calendar, self.task = Calendar(*transform.calendar), panel.task
         keys, self.calendar = calendar.keys(panel.dates), calendar.features(panel.dates)
+        self.trust = calendar.span / (calendar.span + HALF_TRUST * calendar.spacing)
         self.previous = [previous_rows(key) for key in keys]
         self.known, self.past = (transform.covariates(kind, panel, pixels) for kind in ("known", "past"))
 
@@ -204,7 +207,8 @@ class ProfileVideo:
         offsets = np.concatenate([departures[:, -1], departures.mean(axis=1), values[:, -1]], axis=1)
         summary, ahead, paths, offsets = (_or_zero(part).swapaxes(-1, -2) for part in (summary, ahead, paths, offsets))
         base = np.full((len(origins), 1, 1, 1), 0.5, np.float32)
-        return Inputs(summary, ahead, self.calendar[after], paths, offsets, base, self.present[origins, patches])
+        present, trust = self.present[origins, patches], np.full(len(origins), self.trust, np.float32)
+        return Inputs(summary, ahead, self.calendar[after], paths, offsets, base, present, trust)
 
     def targets(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
         centre, scale = self._units(patches, origins)

@@ -10,6 +10,7 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from data_pipeline.transforms.direct import Inputs
 from srvp_jax.config import ModelConfig
 from srvp_jax.model.layers import dense, scaled_normal, zeros
 
@@ -65,8 +66,8 @@ class PerPatch(nnx.Module):
     def __init__(self, patches: int, *shape: int) -> None:
         self.table = nnx.Param(np.zeros((patches, *shape), np.float32))
 
-    def __call__(self, patches: Int[Array, " clips"]) -> Array:
-        return jnp.take(self.table[...], patches, axis=0, mode="fill", fill_value=0)
+    def __call__(self, patches: Int[Array, " clips"], trust: Float[Array, " clips"]) -> Array:
+        return (jnp.take(self.table[...], patches, axis=0, mode="fill", fill_value=0).T * trust).T
 
 
 class Mixing(nnx.Module):
@@ -80,9 +81,9 @@ class Mixing(nnx.Module):
             dense(size, size, rngs, scaled_normal(0.1)),
         )
 
-    def __call__(self, state: Map, patches: Int[Array, " clips"], present: Bool[Array, "clips pixels"]) -> Map:
-        shown = present[:, None, None]
-        kernels = shown * (self.kernels(patches) + 1 / jnp.maximum(shown.sum(axis=-1, keepdims=True), 1))
+    def __call__(self, state: Map, patches: Int[Array, " clips"], inputs: Inputs) -> Map:
+        shown = inputs.present[:, None, None]
+        kernels = shown * (self.kernels(patches, inputs.trust) + 1 / jnp.maximum(shown.sum(axis=-1, keepdims=True), 1))
         heads = normalised(state).reshape(*state.shape[:2], self.heads, -1)
         return state + self.out(jnp.einsum("bhij,bjhc->bihc", kernels, heads).reshape(state.shape))
 

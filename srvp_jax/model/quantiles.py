@@ -52,9 +52,9 @@ class QuantileVideo(nnx.Module):
         """The state at the origin, and the calendar that each pixel is shown."""
         pixels = inputs.present.shape
         calendar = inputs.calendar[:, None] * dropout.kept((*pixels, 1, 1), FORGET)
-        embedding = self.embedding(patches) * dropout.kept((*pixels, 1), FORGET)
+        embedding = self.embedding(patches, inputs.trust) * dropout.kept((*pixels, 1), FORGET)
         state = self.encoder(jnp.concatenate([squashed(inputs.past), calendar[:, :, 0], embedding], axis=-1), dropout)
-        return self.mixing(state, patches, inputs.present), calendar
+        return self.mixing(state, patches, inputs), calendar
 
     def __call__(
         self, inputs: Inputs, patches: Int[Array, " clips"], key: Array | None = None
