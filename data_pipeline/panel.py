@@ -19,6 +19,10 @@ ENDED = 10  # rows: a series that is absent for fewer is on holiday, not late or
 
 Origins = Int[np.ndarray, " origins"]
 """Row numbers, ascending. A forecast made at an origin may use that row and the ones before it."""
+WILD = 50
+"""In widths of the range that a series has held so far."""
+SETTLED = 20
+"""The values after which that range can be trusted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +92,16 @@ class Panel:
     def started(self) -> Bool[np.ndarray, "rows series"]:
         """Only a series that has a value at an origin is forecast from it."""
         return np.isfinite(self.values)
+
+    @cached_property
+    def wild(self) -> Bool[np.ndarray, "rows series"]:
+        """Levels far outside the range so far. A value extends that once two rows have held it, so a jump loses one."""
+        before = np.roll(self.levels, 1, axis=0)
+        before[0] = np.nan
+        low = np.fmin.accumulate(np.maximum(self.levels, before))
+        high = np.fmax.accumulate(np.minimum(self.levels, before))
+        beyond = np.maximum(self.levels - high, low - self.levels)
+        return (beyond > WILD * (high - low)) & (high > low) & (self.observed.cumsum(axis=0) > SETTLED)
 
     def future_rows(self, origins: Origins) -> Int[np.ndarray, "origins steps"]:
         """The rows that are forecast from each origin."""

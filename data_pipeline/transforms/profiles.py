@@ -22,8 +22,6 @@ FRAME_ROWS = 8
 """The rows in each of the `task.context` frames."""
 RECENT = 12
 """The rows for which the departures from the profiles are shown, and each past covariate."""
-WILD, WILD_ROWS = 10, 100
-"""A value that lies this many ranges outside the range of the rows before it is taken for a gap."""
 FARTHEST = 30
 """In scales from the centre."""
 NEARLY_ZERO = 0.1
@@ -65,7 +63,7 @@ class Profiles(DirectTransform):
 
     def moves(self, history: Panel) -> Rows:
         """Over half a horizon, and without the season, which even unrelated series share."""
-        table = _without_wild(history.table)
+        table = history.table.mask(history.wild)
         usual = table.groupby(np.arange(len(table)) % history.season).transform("mean")
         return (table - usual).diff(max(history.task.horizon // 2, 1)).to_numpy()
 
@@ -101,13 +99,6 @@ def _over(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
     return (values / np.where(scale > 0, scale, np.inf)).clip(-FARTHEST, FARTHEST)
 
 
-def _without_wild(table: pd.DataFrame) -> pd.DataFrame:
-    """After a lasting jump, only the first row is lost."""
-    before = table.shift().rolling(WILD_ROWS, min_periods=FRAME_ROWS)
-    low, high = before.min(), before.max()
-    return table.mask((high > low) & ((table - (low + high) / 2).abs() > (WILD + 0.5) * (high - low)))
-
-
 class ProfileVideo:
     """A panel as channels over [rows, patches, pixels]. None of them uses a later row."""
 
@@ -127,7 +118,7 @@ class ProfileVideo:
         # Counting from the first value keeps float32 exact enough for a series that is far from zero.
         first = stable.bfill().iloc[0].fillna(0)
         self.first, self.outcomes = first.to_numpy().reshape(pixels.shape), channels(stable - first)[..., 0]
-        tame = _without_wild(table)
+        tame = table.mask(panel.wild[:, pixels.ravel()])
         self.deviation = tame.std().to_numpy().reshape(pixels.shape)
         seen = (stable - first).where(tame.notna()).astype(np.float32)
 

@@ -68,7 +68,8 @@ class ReturnVideo:
         ahead = self._cells(self.jumps, patches, self.panel.future_rows(origins))[..., None].astype(np.float32)
         base = np.broadcast_to(self.shape[:, None], (len(origins), len(self.shape), 1, len(LEVELS)))
         nothing = np.zeros_like(ahead)
-        return Inputs(past, ahead, nothing[:, :, 0], nothing, nothing[:, 0], base, self.present[origins, patches])
+        present, trust = self.present[origins, patches], np.ones(len(origins), np.float32)
+        return Inputs(past, ahead, nothing[:, :, 0], nothing, nothing[:, 0], base, present, trust)
 
     def targets(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
         centre, width = self._units(patches, origins)

@@ -11,11 +11,6 @@ from data_pipeline.panel import Panel
 from data_pipeline.targets import Rows
 from data_pipeline.volatility import off_peg, smooth
 
-WILD = 50
-"""In widths of the range that a series has held so far."""
-SETTLED = 20
-"""The values after which that range can be trusted."""
-
 
 def _without(panel: Panel, cells: np.ndarray) -> Panel:
     table = pd.DataFrame(np.where(cells, np.nan, panel.table.to_numpy(float)), panel.dates, panel.table.columns)
@@ -41,13 +36,7 @@ def _cleaned(panel: Panel) -> Panel:
     panel = _without(panel, ~(moved | (first & np.roll(moved, -1, axis=0))))
     if panel.target.stationary:
         return panel
-    # A value extends the range once two rows have held it, so only the first row of a jump can be wild.
-    before = np.roll(panel.levels, 1, axis=0)
-    before[0] = np.nan
-    low = np.fmin.accumulate(np.maximum(panel.levels, before))
-    high = np.fmax.accumulate(np.minimum(panel.levels, before))
-    beyond = np.maximum(panel.levels - high, low - panel.levels)
-    return _without(panel, (beyond > WILD * (high - low)) & (high > low) & (panel.observed.cumsum(axis=0) > SETTLED))
+    return _without(panel, panel.wild)
 
 
 def seasons_back(steps: np.ndarray | int, season: int) -> np.ndarray:
