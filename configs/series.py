@@ -22,8 +22,8 @@ def get_config() -> Config:
         train={
             "steps": 1500,
             "batch_size": 512,
-            "learning_rate": 3e-3,
-            "weight_decay": 1.0,
+            "learning_rate": 6e-3,
+            "weight_decay": 0.7,
             "warmup_share": 0.03,
             "log_every": 100,
             "checkpoint_every": 500,

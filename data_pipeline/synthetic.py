@@ -50,8 +50,9 @@ def made_up_series(rows: int, groups: int, size: int, seasons: Sequence[int]) ->
         series += amount(0.5 / rank, 10 / rank, 1.1 - rank / 4) * season(length)
     # A small exponent keeps the parts additive, and a large one makes them factors.
     series = np.exp(amount(0.05, 1.2) * (series - series.mean(0)) / series.std(0))
-    # Some rest at zero for part of the time, as sunshine does, and some are small counts.
+    # Some rest at zero for part of the time, as sunshine does. Some are small counts, and some come in lumps.
     kind, floor = uniform(0, 1), np.median(series, axis=0)
     resting = np.maximum(series - floor, 0) * rng.gamma(4, 1 / 4, series.shape)
     counts = rng.poisson(np.minimum(series**0.5 * amount(0.05, 3), 1e6))
-    return np.select([kind < 0.06, kind < 0.18], [resting, counts], series).reshape(rows, -1)
+    lumps = (rng.random(series.shape) < uniform(0.05, 0.8)) * (1 + counts + rng.poisson(uniform(0, 4), series.shape))
+    return np.select([kind < 0.05, kind < 0.12, kind < 0.2], [resting, counts, lumps], series).reshape(rows, -1)

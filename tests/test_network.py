@@ -81,7 +81,7 @@ def test_a_clip_uses_no_later_value_or_past_covariate(origin, horizon, spacing):
 
 
 def test_the_paths_of_a_periodic_series_are_its_future_and_decode_to_it():
-    table = hourly().assign(s0=lambda t: t.index.hour**2.0, s1=lambda t: 1e9 - t.index.hour, s2=lambda t: -t.s0)
+    table = hourly().assign(s0=lambda t: 1 + t.index.hour**2.0, s1=lambda t: 1e9 - t.index.hour, s2=lambda t: -t.s0)
     panel, patch, origin = Panel(table, TaskConfig("level", horizon=60)), np.array([0]), np.array([400])
     source = Profiles.fit(panel).source(panel, np.array([[0, 1, 2]]))
     paths, (targets, _) = source.inputs(patch, origin).paths, source.targets(patch, origin)

@@ -24,8 +24,8 @@ RECENT = 12
 """The rows for which the departures from the profiles are shown, and each past covariate."""
 FARTHEST = 30
 """In scales from the centre."""
-NEARLY_ZERO = 0.1
-"""In scales. A square root that is forecast to be smaller means zero."""
+BELOW_ZERO = 0.75
+"""In scales. A zero is trained as this far below, so that a forecast which is nearly right is cut to exactly zero."""
 HALF_TRUST = 1000
 """The rows of history at which a series' own weights count half."""
 MADE_UP_ROWS, MADE_UP_VALUES = 2048, 400_000
@@ -206,7 +206,8 @@ class ProfileVideo:
         outcomes = self.outcomes[origins[:, None] + np.arange(1, self.task.horizon + 1), patches[:, None]]
         level = np.abs((centre + self.levels[origins, patches, :, 0]) / 2 + self.first[patches]) + scale / 2
         cost = _over(scale * np.where(self.roots[patches], 2 * level, 1), self.deviation[patches])
-        return _over(outcomes - centre[:, None], scale[:, None]), _or_zero(cost)
+        zero = self.roots[patches, None] & (outcomes == -self.first[patches, None].astype(np.float32))
+        return _over(outcomes - centre[:, None], scale[:, None]) - np.float32(BELOW_ZERO) * zero, _or_zero(cost)
 
     def values(self, quantiles: Quantiles, patches: Clips, origins: Clips) -> Quantiles:
         def each(array: np.ndarray) -> np.ndarray:
@@ -214,8 +215,7 @@ class ProfileVideo:
 
         centre, scale = map(each, self._units(patches, origins))
         stable = each(self.first[patches]) + centre + scale * quantiles.astype(float)
-        squares = np.where(np.abs(stable) < NEARLY_ZERO * scale, 0, stable * np.abs(stable))
-        values = np.where(each(self.roots[patches]), squares, stable)
+        values = np.where(each(self.roots[patches]), stable * np.abs(stable), stable)
         return np.where(scale > 0, values, each(self.last[origins, patches]))  # A constant stays exact.
 
 

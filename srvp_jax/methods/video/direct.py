@@ -104,7 +104,9 @@ class Direct:
         stops = [split.validation_start] + [len(history)] * (len(states) - 1)
         draws = [Draws(_source(self, history), stop) for stop in stops]
         # More passes would teach the network these rows by heart. Made-up series fill the rest of the batches.
-        real = config.train.passes * history.observed[: stops[0]].sum() / (config.train.steps * clips * pixels)
+        # Series move together, so a row's first value teaches more than the others, and counts twice.
+        values = history.observed[: stops[0]].sum() + history.observed[: stops[0]].any(axis=1).sum()
+        real = config.train.passes * values / (config.train.steps * clips * pixels)
         made_up = self.transform.made_up(history, pixels) if real < 1 else None
         others = made_up and Draws(made_up, len(made_up.present) - horizon)
 
