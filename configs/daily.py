@@ -11,7 +11,7 @@ def get_config() -> Config:
         task={"target": "change", "horizon": 10},
         layout={"patch": 3},
         video={"encoding": "returns"},
-        model={"widths": (32,), "state_size": 32, "dynamics_width": 32, "encoding_size": 8},
+        model={"widths": (32,), "state_size": 32, "dynamics_width": 32, "encoding_size": 8, "members": 3},
         train={"steps": 300, "learning_rate": 1e-3, "weight_decay": 1.0, "checkpoint_every": 100},
         # The volatility model already has the shape of its past errors, so new ones count for little.
         forecast={"calibration_prior": 200, "calibration_memory": 2000},

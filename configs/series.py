@@ -18,6 +18,7 @@ def get_config() -> Config:
             "state_size": 96,
             "dynamics_width": 192,
             "encoding_size": 24,
+            "members": 4,
         },
         train={
             "steps": 1500,

@@ -31,7 +31,7 @@ from srvp_jax.training.devices import Devices
 CASES = Path(__file__).parent / "data/cases"
 SMALL = srvp.load_config("series").override(
     model={"members": 1, "state_size": 32, "widths": (32,), "dynamics_width": 32, "encoding_size": 16},
-    train={"steps": 400, "batch_size": 128, "learning_rate": 0.01},
+    train={"steps": 800, "batch_size": 128, "passes": 3, "checkpoint_every": 800},
 )
 TINY = SMALL.override(task={"horizon": 6}, model={"members": 2}, train={"steps": 4, "checkpoint_every": 2})
 
@@ -146,7 +146,7 @@ def test_covariates_and_a_leading_series_are_used(tmp_path):
     """Each of three series follows noise that only one of those three can show, one row ahead."""
     table, (offer, rain, lead) = hourly(4000, 4), np.random.default_rng(1).normal(0, 1, (3, 4000))
     table += 5 * np.stack([offer, np.roll(rain, 1), np.roll(lead, 1), lead], axis=1)
-    config = SMALL.override(task={"horizon": 1}, train={"steps": 1000, "passes": 20})
+    config = SMALL.override(task={"horizon": 1}, train={"steps": 1000, "passes": 20, "checkpoint_every": 1000})
     panel = Panel(table, config.task, covariates(table.index, offer=offer), covariates(table.index, rain=rain))
     origins = origins_of(3700, 4000, config.task)
     made = VideoMethod(config, tmp_path).fit(panel.rows(0, 3700)).forecast(panel, origins)
