@@ -52,7 +52,9 @@ def made_up_series(rows: int, groups: int, size: int, seasons: Sequence[int]) ->
     series = np.exp(amount(0.05, 1.2) * (series - series.mean(0)) / series.std(0))
     # Some rest at zero for part of the time, as sunshine does. Some are small counts, and some come in lumps.
     kind, floor = uniform(0, 1), np.median(series, axis=0)
-    resting = np.maximum(series - floor, 0) * rng.gamma(4, 1 / 4, series.shape)
+    spells = (series <= floor).cumsum(axis=0) % rows  # Each has a height of its own.
+    heights = np.take_along_axis(rng.uniform(uniform(0, 0.6), 1, series.shape), spells, axis=0)
+    resting = np.maximum(series - floor, 0) * heights * np.exp(amount(0.03, 0.5) * rng.normal(size=series.shape))
     counts = rng.poisson(np.minimum(series**0.5 * amount(0.05, 3), 1e6))
     lumps = (rng.random(series.shape) < uniform(0.05, 0.8)) * (1 + counts + rng.poisson(uniform(0, 4), series.shape))
-    return np.select([kind < 0.05, kind < 0.12, kind < 0.2], [resting, counts, lumps], series).reshape(rows, -1)
+    return np.select([kind < 0.07, kind < 0.13, kind < 0.2], [resting, counts, lumps], series).reshape(rows, -1)

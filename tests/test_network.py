@@ -29,9 +29,10 @@ from srvp_jax.model.quantiles import Examples, Pinball
 from srvp_jax.training.devices import Devices
 
 CASES = Path(__file__).parent / "data/cases"
-SMALL = srvp.load_config("series").override(
-    model={"members": 1, "state_size": 32, "widths": (32,), "dynamics_width": 32, "encoding_size": 16},
-    train={"steps": 800, "batch_size": 128, "passes": 3, "checkpoint_every": 800},
+ONE = srvp.load_config("series").override(model={"members": 1})
+SMALL = ONE.override(
+    model={"state_size": 32, "widths": (32,), "dynamics_width": 32, "encoding_size": 16},
+    train={"steps": 400, "batch_size": 128, "passes": 3},
 )
 TINY = SMALL.override(task={"horizon": 6}, model={"members": 2}, train={"steps": 4, "checkpoint_every": 2})
 
@@ -156,16 +157,17 @@ def test_covariates_and_a_leading_series_are_used(tmp_path):
 
 @pytest.fixture(scope="module")
 def daily(tmp_path_factory):
-    """Four files side by side, ending on one day."""
+    """Three files side by side, ending on one day."""
     tables = [pd.read_csv(CASES / f"{name}.csv", index_col=0) for name in ("odd_levels", "outlier", "constant")]
-    tables.append(pd.read_csv(CASES / "intermittent.csv").pivot(index="ds", columns="unique_id", values="y"))
     table = pd.concat([t.set_axis(pd.date_range(end="2024-06-30", periods=len(t))) for t in tables], axis=1, sort=True)
     config = SMALL.override(task={"horizon": 7}, data={"test_rows": 120})
     return forecasts(config, tmp_path_factory.mktemp("run"), table).set_index("series")
 
 
-def test_counts_that_are_mostly_zero_have_a_median_of_zero(daily):
-    assert daily.q10.min() == 0 and daily.loc["sku0"].point.max() < 0.1 and daily.loc["sku0"].q90.mean() > 0.5
+def test_counts_that_are_mostly_zero_have_a_median_of_zero(tmp_path):
+    config = ONE.override(task={"horizon": 7}, data={"source": CASES / "intermittent.csv"})
+    rows = forecasts(config, tmp_path, None).set_index("series")
+    assert rows.q10.min() == 0 and rows.loc["sku0"].point.max() < 0.1 and rows.loc["sku0"].q90.mean() > 1
 
 
 @pytest.mark.parametrize(("name", "unit"), [("outlier", 1), ("s0", 1), ("big", 1e7), ("tiny", 1e-11)])
@@ -180,7 +182,7 @@ def test_a_constant_is_forecast_exactly(daily):
 
 def test_solar_bands_follow_the_hour(tmp_path):
     table = pd.read_csv(CASES / "solar.csv", index_col=0, parse_dates=True)
-    rows = forecasts(SMALL, tmp_path, table)
+    rows = forecasts(ONE, tmp_path, table)
     night, noon = rows[rows.date.dt.hour < 3], rows[rows.date.dt.hour.between(10, 14)]
     assert rows.q10.min() == 0 and (night.q90 < 0.01 * night.series.map(table.max())).all()
     assert 0.7 < noon.actual.between(noon.q10, noon.q90).mean() < 0.9
