@@ -41,9 +41,11 @@ def main(folder: Path, /, only: tuple[str, ...] = (), chronos: bool = False, wor
         for name in only or suite.index:
             path, task = (workdir or Path(scratch)) / name, suite.loc[name]
             flags = f"--config series --task.horizon {task.horizon} --data.test_rows {task.test_rows}".split()
-            command = [sys.executable, Path(__file__).parents[1] / "train.py", "--data", folder / f"{name}.parquet"]
+            flags += ["--data", f"{folder / name}.parquet", "--workdir", str(path), *TRAINING_FLAGS]
             started = time.perf_counter()
-            subprocess.run([*command, *flags, "--workdir", path, *TRAINING_FLAGS], check=True, capture_output=True)
+            subprocess.run(
+                [sys.executable, Path(__file__).parents[1] / "train.py", *flags], check=True, capture_output=True
+            )
             seconds, run = time.perf_counter() - started, Run(path)
             origins = np.arange(len(run.history) - 1, len(run.panel) - task.horizon, task.stride)
             # The forecaster computes afresh, where the run would read its stored forecasts.

@@ -161,23 +161,23 @@ class ProfileVideo:
         # Last come the pixels, which keeps NumPy's loops long: [clips, rows, channels, pixels].
         values = _over(self.filled[before, patch] - centre[:, None], scale[:, None])[:, :, None]
         likes = [self._like(cycle, rows[:, length - recent :], origins) for cycle in range(len(self.profiles))]
-        paths, spreads = [], []
+        usual, widths = [], []
         for like, profiles in zip(likes, self.profiles, strict=True):
             known, (mean, spread) = (
                 np.where(like < 0, np.float32(np.nan), 1)[..., None],
                 profiles[like, patch].transpose(3, 0, 1, 2),
             )
-            paths += [self.filled[like, patch] * known, mean * known]
-            spreads.append((spread * known)[:, recent:])
-        paths = _over(np.stack(paths, axis=2) - centre[:, None, None], scale[:, None, None])
-        spreads = _over(np.stack(spreads, axis=2), scale[:, None, None])
+            usual += [self.filled[like, patch] * known, mean * known]
+            widths.append((spread * known)[:, recent:])
+        paths = _over(np.stack(usual, axis=2) - centre[:, None, None], scale[:, None, None])
+        spreads = _over(np.stack(widths, axis=2), scale[:, None, None])
         departures, paths = _or_zero(values[:, -recent:] - paths[:, :recent]), paths[:, recent:]
 
         def by_frame(array: np.ndarray) -> np.ndarray:
             return array.reshape(len(array), self.task.context, FRAME_ROWS, *array.shape[2:]).mean(axis=2)
 
         known, past = (covariates[before, patch].swapaxes(2, 3) for covariates in (self.known, self.past))
-        summary = [
+        parts = [
             values,
             3 * np.diff(values[:, -FRAME_ROWS:], axis=1),
             2 * departures,
@@ -190,7 +190,7 @@ class ProfileVideo:
             by_frame(past),
             past[:, -recent:],
         ]
-        summary = np.concatenate([part.reshape(len(part), -1, part.shape[-1]) for part in summary], 1, dtype=np.float32)
+        summary = np.concatenate([part.reshape(len(part), -1, part.shape[-1]) for part in parts], 1, dtype=np.float32)
         # A profile carries the covariates' effect of its own rows, so those are shown too.
         like = likes[0][:, recent:]
         covariates = self.known[after, patch], self.known[np.where(like < 0, after, like), patch]

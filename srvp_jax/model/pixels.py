@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
+from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from data_pipeline.transforms.direct import Inputs
@@ -66,7 +67,7 @@ class PerPatch(nnx.Module):
     def __init__(self, patches: int, *shape: int) -> None:
         self.table = nnx.Param(np.zeros((patches, *shape), np.float32))
 
-    def __call__(self, patches: Int[Array, " clips"], trust: Float[Array, " clips"]) -> Array:
+    def __call__(self, patches: Int[Array, " clips"], trust: ArrayLike) -> Array:
         return (jnp.take(self.table[...], patches, axis=0, mode="fill", fill_value=0).T * trust).T
 
 

@@ -25,9 +25,9 @@ UNKNOWN = 2**30
 """The patch of series that have no weights of their own."""
 
 
-def squashed(x: Array) -> Array:
+def squashed(x: Array | np.ndarray) -> Array:
     """Linear near zero, and a square root far out."""
-    return x * lax.rsqrt(jnp.sqrt(1 + x * x / 4))
+    return lax.rsqrt(jnp.sqrt(1 + x * x / 4)) * x
 
 
 class QuantileVideo(nnx.Module):
@@ -88,7 +88,7 @@ class QuantileVideo(nnx.Module):
 
 class Examples(NamedTuple):
     inputs: Inputs
-    patches: Int[np.ndarray, " clips"]
+    patches: Int[Array | np.ndarray, " clips"]
     targets: Float[np.ndarray, "clips steps pixels"]
     weights: Float[np.ndarray, "clips steps pixels"]
     """Zero where there is no outcome."""
@@ -99,7 +99,9 @@ class Pinball:
     """The loss whose minimum is at the true quantiles."""
 
     def __call__(self, network: QuantileVideo, batch: Examples, key: Array, mode: Mode) -> dict[str, Array]:
-        quantiles = network(batch.inputs, batch.patches, jax.random.fold_in(key, lax.axis_index(mode.axis)))
+        quantiles = network(
+            batch.inputs, jnp.asarray(batch.patches), jax.random.fold_in(key, lax.axis_index(mode.axis))
+        )
         errors = batch.targets[..., None] - quantiles
         slopes = (np.array(network.levels, np.float32) - (errors < 0)) * batch.weights[..., None]
         return {"pinball": 2 * (slopes * errors).mean()}

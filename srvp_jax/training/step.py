@@ -54,8 +54,8 @@ def hyper_at(config: TrainConfig, step: int, member: int = 0) -> Hyper:
     rate = config.learning_rate * min((step + 1) / warmup, 1) * (1 + np.cos(np.pi * step / config.steps)) / 2
     key = np.random.SeedSequence([config.seed, member, step]).generate_state(2)
     weights = {term: np.asarray(weight, np.float32) for term, weight in config.loss_weights(step).items()}
-    sizes = (np.asarray(size, np.float32) for size in (rate, config.clip_norm, config.weight_decay))
-    return Hyper(*sizes, key, weights)
+    size, clip_norm, decay = (np.asarray(x, np.float32) for x in (rate, config.clip_norm, config.weight_decay))
+    return Hyper(size, clip_norm, decay, key, weights)
 
 
 def initial_state(network: nnx.Module) -> TrainState:
