@@ -141,7 +141,7 @@ def test_an_own_config_outlives_its_preset_but_not_an_edit(here, retune, recorde
 def test_a_run_of_the_first_release_resumes_under_its_preset_and_no_other(tmp_path, retune):
     run = shutil.copytree(RELEASED, tmp_path / "run")
     retune()
-    for other in "quick", "daily":
+    for other in "quick", "daily_srvp":
         with pytest.raises(UserError, match="holds another run"):
             srvp(train_command, f"--config {other} --data sample --data.test_rows 12 --workdir {run}")
     srvp(train_command, f"--config smoke --workdir {run} --forecast.samples 0")

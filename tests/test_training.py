@@ -13,6 +13,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from look_ahead import assert_forecasts_ignore_the_future
 from made_up import prices_from, random_prices
 
@@ -20,7 +21,7 @@ from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel
 from srvp_jax.config import PRESETS, load_config
 from srvp_jax.evaluation.evaluate import evaluate
-from srvp_jax.forecasting.forecast import Forecast
+from srvp_jax.forecasting.forecast import DECILES, Forecast
 from srvp_jax.methods.video.folder import RunFolder
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.methods.video.run import Run
@@ -150,10 +151,12 @@ def test_validation_takes_every_origin_of_a_small_panel_and_few_of_a_large_one(t
     runs = [train(config, tmp_path / str(len(table)), table) for table in tables]
     assert [origins for origins, _ in counts] == [191, 512, 512] and counts[2][1] <= 512 * 5
 
-    # Mid grey forecasts no change, whose quantile loss is the absolute error.
+    # Mid grey forecasts no change. Calibrated, it has the loss of the true deciles; raw, its absolute error.
+    assert runs[0].metrics.validation_ql[1] == pytest.approx(2 * stats.norm.pdf(stats.norm.ppf(DECILES)).mean(), 0.03)
+    raw = train(config.override(forecast={"calibrate": False}), tmp_path / "raw", tables[0])
     changes = (100 * tables[0].pct_change(5)).to_numpy()
     errors = np.abs([changes[origin + 1 : origin + 11] for origin in range(199, 390)])
-    assert runs[0].metrics.validation_ql[1] == pytest.approx((errors / changes[5:200].std(axis=0)).mean())
+    assert raw.metrics.validation_ql[1] == pytest.approx((errors / changes[5:200].std(axis=0)).mean())
 
     # A score from all origins cannot be compared with one from a draw.
     (runs[1].path / "metrics.jsonl").write_text('{"step": 1, "validation_ql": 0.0}\n')

@@ -6,6 +6,7 @@ from made_up import random_prices
 
 import srvp_jax as srvp
 from data_pipeline.panel import Panel
+from data_pipeline.splits import split_history
 from srvp_jax.methods.video.generative import Generative
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.methods.video.train import train_on
@@ -51,7 +52,7 @@ def test_a_gap_is_not_trained_on():
     table.iloc[:, 4] = np.nan
     panel = Panel(table)
     model = Generative(Renderer.fit(CONFIG, panel))
-    (batch,) = next(model.stepper(panel, Devices.for_batch(16), model.initial_states(), 0).batches)
+    (batch,) = next(model.stepper(panel, split_history(panel, 0.05), Devices.for_batch(16), model.initial_states(), 0).batches)
     _, row, column = model.renderer.layout.cells[4]
     expected = np.ones((6, 6), bool)
     expected[2 * row : 2 * row + 2, 2 * column : 2 * column + 2] = False

@@ -4,9 +4,9 @@ The first member never sees the validation span, so it alone chooses the checkpo
 The others learn from every row, since the last rows say most about the next. Users get the mean of all.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import ClassVar
 
 import jax
@@ -37,12 +37,16 @@ VALUES_AT_ONCE = 2**13
 """Pixels times steps, in a call that forecasts. All calls have one shape, so they compile once and round alike."""
 
 
-@partial(jax.jit, static_argnums=0, compiler_options=compiler_options())
+@cache
+def _compiled(function: Callable) -> Callable:
+    """Not on import: asking for the platform starts JAX, which several hosts must first agree on."""
+    return jax.jit(function, static_argnums=0, compiler_options=compiler_options())
+
+
 def _quantiles(graph: nnx.GraphDef, params: nnx.State, inputs: Inputs, patches: jax.Array) -> jax.Array:
     return nnx.merge(graph, params)(inputs, patches)
 
 
-@partial(jax.jit, static_argnums=0, compiler_options=compiler_options())
 def _state(graph: nnx.GraphDef, params: nnx.State, inputs: Inputs, patches: jax.Array) -> jax.Array:
     return nnx.merge(graph, params).encode(inputs, patches, Dropout(None, 0))[0]
 
@@ -154,7 +158,7 @@ class Direct:
     ) -> tuple[Float[np.ndarray, "origins series state"], pd.Index]:
         """The last member's, at each series' pixel."""
         parts = [
-            np.asarray(_state(self.graph, states[-1].params, source.inputs(patches, rows), patches))[:count]
+            np.asarray(_compiled(_state)(self.graph, states[-1].params, source.inputs(patches, rows), patches))[:count]
             for source, patches, rows, count in self.in_calls(panel, origins)
         ]
         return self.by_series(parts), pd.Index(self.renderer.layout.series, name="series")
@@ -173,7 +177,7 @@ class DirectForecaster:
         parts, members = [], [jax.device_put(state.params) for state in self.states]
         for source, patches, rows, count in self.model.in_calls(panel, origins):
             inputs = jax.device_put(source.inputs(patches, rows))
-            each = [_quantiles(self.model.graph, params, inputs, patches) for params in members]
+            each = [_compiled(_quantiles)(self.model.graph, params, inputs, patches) for params in members]
             quantiles = np.sort(np.mean(each, axis=0))  # Sorting quantiles that cross can only lower their loss.
             parts.append(source.values(quantiles, patches, rows)[:count].swapaxes(1, 2))
         return Forecast.from_quantiles(self.model.by_series(parts).swapaxes(1, 2)).floored(panel, origins)
