@@ -12,7 +12,7 @@ from data_pipeline.sources import ALL, find_series, read
 from data_pipeline.sources.calendar import Tables, on_one_calendar
 from data_pipeline.sources.names import is_field, look_up
 from data_pipeline.sources.numbers import TEXT
-from data_pipeline.sources.series import Found
+from data_pipeline.sources.series import SeriesTables
 from data_pipeline.wording import listed, moment, tell
 
 Data: TypeAlias = DataConfig | pd.DataFrame
@@ -23,7 +23,7 @@ def load_panel(data: Data, task: TaskConfig, config: DataConfig = DataConfig(), 
     return _panel(read(*_source(data, config), task), task, end)
 
 
-def load_like(
+def load_as_fitted(
     fitted: Panel, own: DataConfig, data: Data, config: DataConfig = DataConfig(), end: object = None
 ) -> Panel:
     """New data for a method that was `fitted` with its `own` settings. Other series have no say in the calendar."""
@@ -60,7 +60,7 @@ def _is_default(config: DataConfig, name: str) -> bool:
     return bool(getattr(config, name) == getattr(DataConfig, name))
 
 
-def _own_series(found: Found, config: DataConfig, fitted: Panel) -> Tables:
+def _own_series(found: SeriesTables, config: DataConfig, fitted: Panel) -> Tables:
     series = fitted.series
     # If a run has both `a` and `A`, neither stands in for the other.
     held = {name for name, there in look_up(series, found.names).items() if there == name or there not in series}
@@ -79,7 +79,7 @@ def _own_series(found: Found, config: DataConfig, fitted: Panel) -> Tables:
     return _renamed(Tables(table, *covariates), dict(zip(table, series, strict=True)))
 
 
-def _all_series(found: Found, config: DataConfig, fitted: Panel) -> Tables:
+def _all_series(found: SeriesTables, config: DataConfig, fitted: Panel) -> Tables:
     tables = on_one_calendar(found, config, fitted.task)
     spellings = look_up([name for name in fitted.series if name not in tables.series], tables.series)
     tables = _renamed(tables, {there: name for name, there in spellings.items() if there not in fitted.series})
@@ -104,7 +104,7 @@ def _like(covariates: pd.DataFrame, fitted: pd.DataFrame) -> pd.DataFrame:
     return covariates
 
 
-def _find(config: DataConfig, frame: pd.DataFrame | None, spares: dict[str, Any]) -> Found:
+def _find(config: DataConfig, frame: pd.DataFrame | None, spares: dict[str, Any]) -> SeriesTables:
     try:
         return find_series(config, frame)
     except WrongSetting as error:  # such as the clean output of `srvp data`, for a run that read decimal commas

@@ -16,7 +16,7 @@ Rows = Float[np.ndarray, "rows series"]
 Paths = Float[np.ndarray, "*paths steps series"]
 
 DECILES = np.arange(1, 10) / 10
-LEVELS = np.array([0.01, 0.025, 0.05, *DECILES, 0.95, 0.975, 0.99])
+QUANTILE_LEVELS = np.array([0.01, 0.025, 0.05, *DECILES, 0.95, 0.975, 0.99])
 """Of the quantiles that are forecast: the deciles, and the tails on either side of them."""
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import srvp_jax as srvp
 from data_pipeline.panel import Origins, Panel
-from srvp_jax.forecasting.forecast import LEVELS, Forecast
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS, Forecast
 
 
 class LastValue:
@@ -18,7 +18,7 @@ class LastValue:
     def fit(self, history: Panel) -> Self:
         origins = np.arange(len(history) - history.task.horizon)
         moves = history.outcomes[history.future_rows(origins)] - history.values[origins, None]
-        self.quantiles = np.moveaxis(np.nanquantile(moves, LEVELS, axis=0), 0, -1)  # [steps, series, levels]
+        self.quantiles = np.moveaxis(np.nanquantile(moves, QUANTILE_LEVELS, axis=0), 0, -1)  # [steps, series, levels]
         return self
 
     def forecast(self, panel: Panel, origins: Origins) -> Forecast:

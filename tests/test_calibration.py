@@ -11,15 +11,15 @@ from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
 from srvp_jax.config import ForecastConfig
 from srvp_jax.forecasting.draws import uniform_draws
-from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast
+from srvp_jax.forecasting.forecast import DECILES, QUANTILE_LEVELS, Forecast
 from srvp_jax.forecasting.paths import joint_paths
-from srvp_jax.methods.calibration import Calibrated, Errors, corrected, histogram, scores_of
+from srvp_jax.methods.calibration import Calibrated, Errors, corrected, histogram, normal_scores_of
 
 SPREAD, FULL = ForecastConfig(), ForecastConfig(bias_trust=1, samples=500)
 
 
 def gaussian(centre, width=1.0):
-    return Forecast.from_quantiles(stats.norm.ppf(LEVELS, centre[..., None], np.asarray(width)[..., None]))
+    return Forecast.from_quantiles(stats.norm.ppf(QUANTILE_LEVELS, centre[..., None], np.asarray(width)[..., None]))
 
 
 def test_any_quantile_of_a_gaussian_and_its_inverse_are_exact():
@@ -32,14 +32,18 @@ def test_any_quantile_of_a_gaussian_and_its_inverse_are_exact():
 def test_a_gaussian_takes_the_shape_of_past_errors_times_its_width():
     counts = histogram(stats.t.ppf(np.linspace(0, 1, 20001)[None, 1:-1], 4) + 0.5)
     after = corrected(gaussian(np.full((1, 1, 1), 7.0), 2), [counts], FULL)
-    np.testing.assert_allclose(after.at(LEVELS).ravel(), 7 + 2 * (stats.t.ppf(LEVELS, 4) + 0.5), atol=0.02)
+    np.testing.assert_allclose(
+        after.at(QUANTILE_LEVELS).ravel(), 7 + 2 * (stats.t.ppf(QUANTILE_LEVELS, 4) + 0.5), atol=0.02
+    )
 
 
 def test_a_forecast_that_was_right_keeps_its_own_shape():
-    skewed = Forecast.from_quantiles(stats.lognorm.ppf(LEVELS, 0.5)[None, None, None])
+    skewed = Forecast.from_quantiles(stats.lognorm.ppf(QUANTILE_LEVELS, 0.5)[None, None, None])
     outcomes = stats.lognorm.ppf(np.linspace(0, 1, 20001)[1:-1], 0.5)[:, None, None]
     scores = skewed.take([0] * len(outcomes)).normal_scores(outcomes)
-    np.testing.assert_allclose(corrected(skewed, [histogram(scores)], FULL).at(LEVELS), skewed.at(LEVELS), rtol=0.01)
+    np.testing.assert_allclose(
+        corrected(skewed, [histogram(scores)], FULL).at(QUANTILE_LEVELS), skewed.at(QUANTILE_LEVELS), rtol=0.01
+    )
 
 
 @given(st.integers(2, 60), st.integers(0, 99))
@@ -48,7 +52,7 @@ def test_the_point_stays_and_p_up_agrees_with_the_quantiles(count, seed):
     before = gaussian(rng.normal(size=(1, 3, 2)))
     after = corrected(before, [histogram(rng.exponential(size=(3, 50)))], ForecastConfig(samples=max(count, 16)))
     np.testing.assert_allclose(after.point, before.point, atol=1e-12)
-    assert (np.diff(after.at(LEVELS)) >= -1e-12).all()
+    assert (np.diff(after.at(QUANTILE_LEVELS)) >= -1e-12).all()
     below = 1 - after.p_up[..., None]
     assert np.where(after.quantiles > 0, below <= DECILES + 0.5 / count, below >= DECILES - 0.5 / count).all()
 
@@ -108,10 +112,12 @@ def test_right_forecasts_of_counts_that_are_mostly_zero_stay_as_they_are():
         return np.maximum(stats.norm.ppf(levels), 0)
 
     outcomes = quantile(np.random.default_rng(0).random((20000, 1, 1)))
-    right = Forecast.from_quantiles(quantile(LEVELS)[None, None, None])
-    scores = scores_of(right.take([0] * len(outcomes)), outcomes, np.arange(len(outcomes)))
+    right = Forecast.from_quantiles(quantile(QUANTILE_LEVELS)[None, None, None])
+    scores = normal_scores_of(right.take([0] * len(outcomes)), outcomes, np.arange(len(outcomes)))
     assert stats.kstest(scores.ravel(), "norm").statistic < 0.01
-    np.testing.assert_allclose(corrected(right, [histogram(scores)], FULL).at(LEVELS), right.at(LEVELS), atol=0.05)
+    np.testing.assert_allclose(
+        corrected(right, [histogram(scores)], FULL).at(QUANTILE_LEVELS), right.at(QUANTILE_LEVELS), atol=0.05
+    )
 
 
 def test_a_prior_counts_as_so_many_right_forecasts():

@@ -6,7 +6,7 @@ import pytest
 
 from data_pipeline.covariates import SHARED, as_numbers, categories_of
 from data_pipeline.errors import UserError
-from data_pipeline.loading import load_like, load_panel
+from data_pipeline.loading import load_as_fitted, load_panel
 from data_pipeline.settings import DataConfig, TaskConfig
 
 TASK = TaskConfig(target="level", horizon=3)
@@ -88,11 +88,11 @@ def test_future_rows_give_their_dates_unless_they_keep_another_calendar(read):
 
 def test_new_data_are_read_with_the_fitted_covariates():
     fitted = load_panel(LONG.assign(event=33 * ["0", "a"]), TASK, DataConfig(known=("event",), past=("price",)))
-    panel = load_like(fitted, DataConfig(), LONG.assign(event=0).replace({"A": "a"}))
+    panel = load_as_fitted(fitted, DataConfig(), LONG.assign(event=0).replace({"A": "a"}))
     assert set(panel.past) == {("price", "A"), ("price", "B")}
     assert set(panel.known["event", "A"]) == {"0"}
     with pytest.raises(UserError, match="no covariate event"):
-        load_like(fitted, DataConfig(), LONG)
+        load_as_fitted(fitted, DataConfig(), LONG)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from made_up import prices_from, random_prices
 
 import srvp_jax as srvp
 from data_pipeline.panel import Panel
-from srvp_jax.forecasting.forecast import LEVELS
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS
 from srvp_jax.methods.baselines import BASELINES
 from srvp_jax.methods.video.models import model_of
 from srvp_jax.methods.video.renderer import Renderer
@@ -23,7 +23,7 @@ def test_untrained_it_is_the_volatility_baseline():
     model = model_of(Renderer.fit(CONFIG, panel.rows(0, 300)))
     untrained = model.forecasters(model.initial_states())[0].forecast(panel, origins)
     baseline = BASELINES["volatility"].fit(panel.rows(0, 300)).forecast(panel, origins)
-    np.testing.assert_allclose(untrained.at(LEVELS), baseline.at(LEVELS), atol=1e-4)
+    np.testing.assert_allclose(untrained.at(QUANTILE_LEVELS), baseline.at(QUANTILE_LEVELS), atol=1e-4)
 
 
 def test_it_does_not_look_ahead(tmp_path_factory):

@@ -167,10 +167,10 @@ def test_a_full_disk_leaves_an_evaluation_folder_as_it_was(tmp_path, monkeypatch
 
 
 def test_an_output_folder_is_checked_before_the_work(tmp_path, monkeypatch):
-    output.require_folder(tmp_path / "new/deeper")
+    output.require_outputs(tmp_path / "new/deeper")
     (tmp_path / "file").touch()
     with pytest.raises(UserError, match="file is a file"):
-        output.require_folder(tmp_path / "file/out")
+        output.require_outputs(tmp_path / "file/out")
     monkeypatch.setattr(os, "access", lambda *_: False)
     with pytest.raises(UserError, match="cannot be written"):
-        output.require_folder(tmp_path / "new")
+        output.require_outputs(tmp_path / "new")

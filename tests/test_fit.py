@@ -19,7 +19,7 @@ from data_pipeline.settings import TaskConfig
 from srvp_jax.api import fitting
 from srvp_jax.commands import forecast as command
 from srvp_jax.evaluation.blend import choose_members, validation_fold
-from srvp_jax.forecasting.forecast import LEVELS, Forecast
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS, Forecast
 from srvp_jax.methods.baselines import BASELINES
 
 SEASON = 20 * np.sin(np.arange(12) * np.pi / 6)
@@ -43,7 +43,7 @@ class Normal:
 
     def forecast(self, panel, origins):
         shape = len(origins), panel.task.horizon, len(panel.series), 1
-        quantiles = np.ones(shape) * (self.mean + self.deviation * ndtri(LEVELS))
+        quantiles = np.ones(shape) * (self.mean + self.deviation * ndtri(QUANTILE_LEVELS))
         quantiles[:, :, np.isin(panel.series, self.failing)] = np.nan
         made = Forecast.from_quantiles(quantiles)
         return Forecast(made.point, made.p_up, made.quantiles, dict.fromkeys(self.failing, "no"), made.tails)

@@ -20,7 +20,7 @@ from data_pipeline.seasons import profile
 from data_pipeline.settings import TaskConfig
 from data_pipeline.splits import origins_of, split_history
 from data_pipeline.transforms.profiles import Profiles
-from srvp_jax.forecasting.forecast import LEVELS
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS
 from srvp_jax.methods.video.models import model_of
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.methods.video.train import VideoMethod
@@ -104,12 +104,14 @@ def test_the_untrained_network_forecasts_its_base_and_the_loss_is_the_pinball_lo
     panel, rng = Panel(hourly(), TINY.task), np.random.default_rng(0)
     model, patch = model_of(Renderer.fit(TINY, panel)), np.array([0])
     network = nnx.merge(model.graph, model.initial_states()[0].params)
-    base = stats.lognorm.ppf(LEVELS, rng.uniform(0.2, 1, (1, 6, 4, 1))).astype(np.float32)
+    base = stats.lognorm.ppf(QUANTILE_LEVELS, rng.uniform(0.2, 1, (1, 6, 4, 1))).astype(np.float32)
     inputs = model.transform.source(panel, model.pixels).inputs(patch, np.array([300]))._replace(base=base)
     batch = Examples(inputs, patch, *rng.random((2, 1, 6, 4)))
     loss = jax.vmap(lambda key: Pinball()(network, batch, key, Mode(axis="devices")), axis_name="devices")
     errors = batch.targets[..., None] - base
-    expected = 2 * (np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean(axis=-1) * batch.weights).mean()
+    expected = (
+        2 * (np.maximum(QUANTILE_LEVELS * errors, (QUANTILE_LEVELS - 1) * errors).mean(axis=-1) * batch.weights).mean()
+    )
     assert jax.jit(loss)(jax.random.split(jax.random.key(0), 1))["pinball"] == pytest.approx(expected, rel=1e-5)
 
 

@@ -7,7 +7,7 @@ import pytest
 from made_up import random_prices
 
 from data_pipeline.errors import UserError
-from data_pipeline.loading import load_like
+from data_pipeline.loading import load_as_fitted
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.spreadsheet import write_csv
@@ -141,4 +141,4 @@ def test_a_run_that_read_a_vendors_file_reads_a_clean_one_too(tmp_path):
     table.to_csv(tmp_path / "clean.csv")
     config = Config().override(data={"column": "Close", "encoding": "utf-16"})
     for data in table, DataConfig(str(tmp_path / "clean.csv")), DataConfig(str(tmp_path / "clean.csv"), wide=True):
-        np.testing.assert_allclose(load_like(Panel(table), config.data, data).levels, table)
+        np.testing.assert_allclose(load_as_fitted(Panel(table), config.data, data).levels, table)

@@ -109,7 +109,7 @@ def test_todays_outputs_may_be_replaced(smoke_run, monkeypatch):
     pd.read_csv("scores.csv").iloc[:, ::-1].to_csv("scores.csv", index=False)
     written = sorted(set(os.listdir()) - {"prices.csv"})
     assert written == ["forecast.csv", "forecast.png", "forecasts.parquet", "report.html", "scores.csv"]
-    output.require_folder(Path(), written)
+    output.require_outputs(Path(), written)
 
 
 @pytest.mark.parametrize(("command", "out", "flags"), [(evaluate, ".", ["run"]), (forecast, "x.csv", [])])

@@ -8,7 +8,7 @@ from scipy import signal, stats
 
 from data_pipeline.panel import Panel
 from data_pipeline.settings import TaskConfig
-from srvp_jax.forecasting.forecast import LEVELS, Forecast
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS, Forecast
 from srvp_jax.forecasting.paths import joint_paths, recent_ranks
 
 DAILY = TaskConfig(period=1, horizon=1)
@@ -16,7 +16,7 @@ DAILY = TaskConfig(period=1, horizon=1)
 
 def paths_of(table, task=DAILY, centre=0.0):
     """With standard normal marginals."""
-    quantiles = np.tile(centre + stats.norm.ppf(LEVELS), (1, task.horizon, table.shape[1], 1))
+    quantiles = np.tile(centre + stats.norm.ppf(QUANTILE_LEVELS), (1, task.horizon, table.shape[1], 1))
     return joint_paths(Forecast.from_quantiles(quantiles), Panel(table, task))
 
 
@@ -72,7 +72,10 @@ def test_the_tails_stop_at_zero_for_a_series_that_was_never_negative():
 
 @pytest.mark.parametrize("shape", [stats.norm(3, 2), stats.t(4), stats.t(8), stats.laplace()])
 def test_tails_beyond_the_last_quantiles_are_as_fat_as_those_before(shape):
-    forecast, levels = Forecast.from_quantiles(shape.ppf(LEVELS).reshape(1, 1, 1, -1)), [0.001, 0.005, 0.01, 0.999]
+    forecast, levels = (
+        Forecast.from_quantiles(shape.ppf(QUANTILE_LEVELS).reshape(1, 1, 1, -1)),
+        [0.001, 0.005, 0.01, 0.999],
+    )
     np.testing.assert_allclose(forecast.at(levels).ravel(), shape.ppf(levels), rtol=0.05)
 
 

@@ -5,7 +5,7 @@ import pytest
 from made_up import random_prices
 
 from data_pipeline.errors import UserError
-from data_pipeline.loading import load_like
+from data_pipeline.loading import load_as_fitted
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from srvp_jax.evaluation.evaluate import evaluate
@@ -16,7 +16,7 @@ BARS = pd.DataFrame({"Open": 1.5, "Low": 1.0, "Close": PRICES["A"], "Volume": 7}
 
 
 def assert_reads(table, data, **settings):
-    panel = load_like(Panel(table), DataConfig(**settings), data)
+    panel = load_as_fitted(Panel(table), DataConfig(**settings), data)
     pd.testing.assert_frame_equal(panel.table, table, check_freq=False, check_index_type=False)
 
 
@@ -96,7 +96,7 @@ def test_a_universe_that_changes(caplog):
     caplog.set_level("INFO")
     new = PRICES.rename(columns={"A": "a", "B": "NEW"})
     new.iloc[:30, 1] = None
-    panel = load_like(Panel(PRICES), DataConfig(late="wait"), new, DataConfig(tickers=("all",)))
+    panel = load_as_fitted(Panel(PRICES), DataConfig(late="wait"), new, DataConfig(tickers=("all",)))
     assert panel.series == ("A", "NEW", "C") and len(panel) == 60
     assert "Added since the fit: NEW." in caplog.text and "Dropped since the fit: B." in caplog.text
     with pytest.raises(UserError, match=r"needs the series B.*--data\.tickers all"):

@@ -23,8 +23,8 @@ from srvp_jax.config import PRESETS, load_config
 from srvp_jax.evaluation import study as study_module
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.methods.video.folder import RunFolder
-from srvp_jax.methods.video.forecaster import SampledForecaster
 from srvp_jax.methods.video.run import Run
+from srvp_jax.methods.video.sampled import SampledForecaster
 from srvp_jax.methods.video.train import train
 from srvp_jax.variants import VARIANTS
 

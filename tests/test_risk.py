@@ -15,10 +15,10 @@ from data_pipeline.settings import TaskConfig
 from data_pipeline.weights import load_weights
 from srvp_jax.commands import evaluate as command
 from srvp_jax.commands import forecast as forecast_command
-from srvp_jax.commands.output import require_folder
+from srvp_jax.commands.output import require_outputs
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.evaluation.risk import p_christoffersen, p_kupiec
-from srvp_jax.forecasting.forecast import LEVELS, Forecast, quantile_names
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS, Forecast, quantile_names
 from srvp_jax.forecasting.portfolio import MEASURES
 from srvp_jax.methods.baselines import Garch
 
@@ -166,7 +166,7 @@ def test_the_command_writes_the_portfolio_and_its_risk(tmp_path, capsys, monkeyp
     assert risk["pinball"] == pytest.approx(mean_pinball_loss(rows["actual"], rows["q5"], alpha=0.05))
     scores = pd.read_csv("out/scores.csv").query("method == 'har' and series == 'portfolio' and step == 1")
     assert scores["mae"].item() == pytest.approx((rows["point"] - rows["actual"]).abs().mean())
-    require_folder(tmp_path / "out", [path.name for path in (tmp_path / "out").iterdir()])
+    require_outputs(tmp_path / "out", [path.name for path in (tmp_path / "out").iterdir()])
 
 
 def test_a_portfolio_starts_with_its_last_holding():
@@ -175,7 +175,7 @@ def test_a_portfolio_starts_with_its_last_holding():
             return self
 
         def forecast(self, panel, origins):
-            return Forecast.from_quantiles(0 * panel.values[origins, None, :, None] + stats.norm.ppf(LEVELS))
+            return Forecast.from_quantiles(0 * panel.values[origins, None, :, None] + stats.norm.ppf(QUANTILE_LEVELS))
 
     prices, halves = random_prices(300), {"A": 0.5, "B": 0.5}
     prices.iloc[:280, 1] = np.nan
@@ -202,7 +202,7 @@ def test_todays_risk_is_what_the_backtest_scores(tmp_path, capsys, monkeypatch):
     for other in scored, model.risk(weights):
         np.testing.assert_allclose(risk[columns], other[columns])
     np.testing.assert_allclose(model.predict(quantiles=[0.01], weights=weights)["q1"], table["q1"])
-    require_folder(tmp_path, ["forecast.csv", "forecast.png", "risk.csv"])
+    require_outputs(tmp_path, ["forecast.csv", "forecast.png", "risk.csv"])
     with pytest.raises(UserError, match="point alone"):
         srvp.fit(prices, 2, "up").risk(weights)
 

@@ -13,9 +13,9 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 from look_ahead import assert_forecasts_ignore_the_future
 from made_up import prices_from, random_prices
+from scipy import stats
 
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Panel

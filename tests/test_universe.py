@@ -52,7 +52,9 @@ def test_a_gap_is_not_trained_on():
     table.iloc[:, 4] = np.nan
     panel = Panel(table)
     model = Generative(Renderer.fit(CONFIG, panel))
-    (batch,) = next(model.stepper(panel, split_history(panel, 0.05), Devices.for_batch(16), model.initial_states(), 0).batches)
+    (batch,) = next(
+        model.stepper(panel, split_history(panel, 0.05), Devices.for_batch(16), model.initial_states(), 0).batches
+    )
     _, row, column = model.renderer.layout.cells[4]
     expected = np.ones((6, 6), bool)
     expected[2 * row : 2 * row + 2, 2 * column : 2 * column + 2] = False

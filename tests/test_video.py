@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up import random_prices
 
+from data_pipeline.batches import load_batches
 from data_pipeline.cache import cache_folder
 from data_pipeline.errors import UserError
 from data_pipeline.heatmap import Heatmap
 from data_pipeline.layouts import Layout
-from data_pipeline.loaders import load_batches
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.splits import first_test_row, origins_of, split_history

@@ -14,7 +14,7 @@ from made_up import random_prices
 from yfinance.data import YfData
 
 from data_pipeline.errors import UserError
-from data_pipeline.loading import load_like
+from data_pipeline.loading import load_as_fitted
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.sources import load_table, yahoo
@@ -165,5 +165,5 @@ def test_a_download_of_the_first_release_is_found(market, tmp_path):
 def test_a_run_does_not_repeat_a_failed_download(market):
     market.faults["A"] = "rate limit", 3
     with pytest.raises(UserError, match=r"no prices for A .*Rate limited"):
-        load_like(Panel(random_prices(40, 1)), DataConfig(column="Adj Close"), DataConfig())
+        load_as_fitted(Panel(random_prices(40, 1)), DataConfig(column="Adj Close"), DataConfig())
     assert market.pauses == 3

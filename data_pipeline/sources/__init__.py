@@ -21,7 +21,7 @@ from data_pipeline.sources.cells import ENDINGS, read_cells, stem_of
 from data_pipeline.sources.columns import typed_columns
 from data_pipeline.sources.header import under_header
 from data_pipeline.sources.names import look_up
-from data_pipeline.sources.series import Found, series_of
+from data_pipeline.sources.series import SeriesTables, series_of
 from data_pipeline.sources.yahoo import PAPER_END, PAPER_START, download, spelled
 from data_pipeline.wording import listed, tell
 
@@ -49,7 +49,7 @@ def read(config: DataConfig, frame: pd.DataFrame | None, task: TaskConfig | None
     return on_one_calendar(find_series(config, frame), config, task)
 
 
-def find_series(config: DataConfig, frame: pd.DataFrame | None = None) -> Found:
+def find_series(config: DataConfig, frame: pd.DataFrame | None = None) -> SeriesTables:
     """All stages but the calendar, on `frame` or else the config's source."""
     tell.cache_clear()
     if frame is None and config.source in ("yahoo", "sample"):
@@ -67,7 +67,7 @@ def _sample() -> pd.DataFrame:
     return pd.read_csv(str(path), index_col=0, parse_dates=True).loc[str(PAPER_START) : str(PAPER_END), SAMPLE]
 
 
-def _in_file(path: Path, config: DataConfig) -> Found:
+def _in_file(path: Path, config: DataConfig) -> SeriesTables:
     try:
         cells = read_cells(path, config)
         return series_of(typed_columns(under_header(cells), config), stem_of(path), config, cells.separator == ";")
@@ -76,7 +76,7 @@ def _in_file(path: Path, config: DataConfig) -> Found:
         raise
 
 
-def _in_folder(folder: Path, config: DataConfig) -> Found:
+def _in_folder(folder: Path, config: DataConfig) -> SeriesTables:
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
     paths = [path for path in entries if path.name.lower().endswith(ENDINGS) and path.is_file()]
     if others := sorted(set(entries) - set(paths)):
@@ -87,7 +87,7 @@ def _in_folder(folder: Path, config: DataConfig) -> Found:
     limits.check_table(series=len(paths))
     limits.check_bytes(sum(path.stat().st_size for path in paths))
 
-    def read_one(path: Path, config: DataConfig) -> Found:
+    def read_one(path: Path, config: DataConfig) -> SeriesTables:
         config = replace(config, tickers=()) if stem_of(path) in stems.values() else config
         found = _in_file(path, config)
         return found if config.tickers or len(found.names) != 1 else found.named(stem_of(path))
@@ -115,4 +115,4 @@ def _in_folder(folder: Path, config: DataConfig) -> Found:
         for table in file.covariates
     )
     tables = [table for file in found for table in file.tables]
-    return Found(tables, names, len(names) == 1 and any(file.unnamed for file in found), covariates=covariates)
+    return SeriesTables(tables, names, len(names) == 1 and any(file.unnamed for file in found), covariates=covariates)

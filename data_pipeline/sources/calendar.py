@@ -19,7 +19,7 @@ from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.skips import on_finest_grid, with_skipped
 from data_pipeline.sources import limits
 from data_pipeline.sources.names import look_up
-from data_pipeline.sources.series import Found
+from data_pipeline.sources.series import SeriesTables
 from data_pipeline.sources.values import like_prices, tell_splits, without_codes
 from data_pipeline.sources.zones import on_one_clock
 from data_pipeline.targets import TARGETS
@@ -36,7 +36,7 @@ class Tables(NamedTuple):
     past: pd.DataFrame
 
 
-def on_one_calendar(found: Found, config: DataConfig, task: TaskConfig | None) -> Tables:
+def on_one_calendar(found: SeriesTables, config: DataConfig, task: TaskConfig | None) -> Tables:
     """The series of `config.tickers`, or all, and the covariates, on ascending dates. Says what that cost."""
     table, covariates = _chosen(found, config)
     table = _in_span(without_codes(table, config.missing), config)
@@ -65,7 +65,7 @@ def on_one_calendar(found: Found, config: DataConfig, task: TaskConfig | None) -
     return Tables(table, known, past)
 
 
-def _chosen(found: Found, config: DataConfig) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _chosen(found: SeriesTables, config: DataConfig) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The series and the covariates. A series that is named as a covariate becomes one for all the others."""
     helpers = {there: name for name, there in look_up(config.covariates, found.names).items()}
     covariates = list(found.covariates)

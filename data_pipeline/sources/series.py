@@ -23,7 +23,7 @@ _MOST_FIELDS = 16  # more columns than this are not the fields of one asset
 _NO_NAME = re.compile(r"0|column \d+")  # what pandas calls a nameless Series, and we a column without a header
 
 
-class Found(NamedTuple):
+class SeriesTables(NamedTuple):
     tables: list[pd.DataFrame]
     """For each file, a column for each series that was asked for, indexed by `timestamps.stamps`."""
     names: list[str]
@@ -34,12 +34,12 @@ class Found(NamedTuple):
     covariates: tuple[pd.DataFrame, ...] = ()
     """For each file and covariate, a table whose columns are as in `covariates.py`."""
 
-    def named(self, name: str) -> "Found":
+    def named(self, name: str) -> "SeriesTables":
         """Its one series, under another name."""
         return self._replace(tables=[table.rename(columns=lambda _: name) for table in self.tables], names=[name])
 
 
-def series_of(columns: Columns, name: str, config: DataConfig, semicolons: bool = False) -> Found:
+def series_of(columns: Columns, name: str, config: DataConfig, semicolons: bool = False) -> SeriesTables:
     """Only the numbers of `config.tickers` are parsed. A lone price is called `name`."""
     frame, ids, order = columns
     covariates: list[pd.DataFrame] = []
@@ -54,7 +54,7 @@ def series_of(columns: Columns, name: str, config: DataConfig, semicolons: bool 
     frame = without_covariates(frame, ids)
     if not frame.shape[1]:
         require(covariates, "Found no column of numbers beside the dates and the series' names.")
-        return Found([], [], False, order, tuple(covariates))
+        return SeriesTables([], [], False, order, tuple(covariates))
     plain = ids is None and frame.columns.nlevels == 1 and (config.wide or names.are_tickers(frame, config))
     if ids is None and not plain:
         frame, ids = _stacked(frame)
@@ -82,7 +82,7 @@ def series_of(columns: Columns, name: str, config: DataConfig, semicolons: bool 
     if fields and names.key_of(fields[0]) == "prc" and (table <= 0).any(axis=None):
         tell("As in CRSP, a negative PRC is read as a mean of bid and ask, without its sign; zero as a gap.")
         table = table.abs().mask(table == 0)
-    return Found([table], held, unnamed, order, tuple(covariates))
+    return SeriesTables([table], held, unnamed, order, tuple(covariates))
 
 
 def _stacked(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Index | None]:

@@ -48,7 +48,7 @@ class Transform(ABC):
     def decode(self, frames: Futures, panel: Panel, origins: Origins) -> Iterator[Paths]:
         """For each origin, samples of the task's values."""
 
-    def moves(self, history: Panel) -> Rows:
+    def layout_moves(self, history: Panel) -> Rows:
         """A learned layout puts together the series for which these correlate."""
         return history.returns
 

@@ -36,7 +36,7 @@ class Inputs(NamedTuple):
     """From 0 to 1: how much the weights of particular series count. Few rows cannot teach them."""
 
 
-class Source(Protocol):
+class ClipSource(Protocol):
     """A panel that is ready to be cut into clips."""
 
     present: Bool[np.ndarray, "rows patches pixels"]
@@ -59,10 +59,10 @@ class DirectTransform(Transform):
     """Its `encode` gives the frames that a report draws."""
 
     @abstractmethod
-    def source(self, panel: Panel, pixels: Pixels) -> Source:
+    def source(self, panel: Panel, pixels: Pixels) -> ClipSource:
         """Clips may reach past the panel's last row."""
 
-    def made_up(self, history: Panel, pixels: int) -> Source | None:
+    def made_up(self, history: Panel, pixels: int) -> ClipSource | None:
         """Series to train on where `history` has too few values, in patches of that many pixels."""
         return None
 

@@ -61,7 +61,7 @@ class Profiles(DirectTransform):
         never_negative = ~(history.table < 0).any().to_numpy()
         return replace(self, roots=[*self.roots, *never_negative[len(self.roots) :].tolist()])
 
-    def moves(self, history: Panel) -> Rows:
+    def layout_moves(self, history: Panel) -> Rows:
         """Over half a horizon, and without the season, which even unrelated series share."""
         table = history.table.mask(history.wild)
         usual = table.groupby(np.arange(len(table)) % history.season).transform("mean")

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from data_pipeline.adjustments import LARGEST, Adjusted, adjusted_errors
 from data_pipeline.panel import Panel
-from data_pipeline.targets import LEVELS
+from data_pipeline.targets import QUANTILE_LEVELS
 from data_pipeline.transforms.daily import Daily
 from data_pipeline.transforms.direct import Clips, DirectTransform, Inputs, Pixels, Quantiles
 from data_pipeline.volatility import FLOOR, Volatility, known_change, smooth
@@ -29,7 +29,7 @@ class Returns(DirectTransform, Daily):
     @classmethod
     def fit(cls, history: Panel) -> Self:
         volatility = Volatility.fit(history)
-        shape = np.nanquantile(adjusted_errors(volatility, history), LEVELS, axis=0).T
+        shape = np.nanquantile(adjusted_errors(volatility, history), QUANTILE_LEVELS, axis=0).T
         return cls(volatility.typical.tolist(), volatility.weights.tolist(), np.nan_to_num(shape).tolist())
 
     def source(self, panel: Panel, pixels: Pixels) -> "ReturnVideo":
@@ -66,7 +66,7 @@ class ReturnVideo:
         summary = self.channels[origins[:, None], self.pixels[patches]]
         past = np.concatenate([summary, recent.swapaxes(1, 2), np.abs(recent).swapaxes(1, 2) - 1], -1, dtype=np.float32)
         ahead = self._cells(self.jumps, patches, self.panel.future_rows(origins))[..., None].astype(np.float32)
-        base = np.broadcast_to(self.shape[:, None], (len(origins), len(self.shape), 1, len(LEVELS)))
+        base = np.broadcast_to(self.shape[:, None], (len(origins), len(self.shape), 1, len(QUANTILE_LEVELS)))
         nothing = np.zeros_like(ahead)
         present, trust = self.present[origins, patches], np.ones(len(origins), np.float32)
         return Inputs(past, ahead, nothing[:, :, 0], nothing, nothing[:, 0], base, present, trust)
@@ -78,6 +78,6 @@ class ReturnVideo:
 
     def values(self, quantiles: Quantiles, patches: Clips, origins: Clips) -> Quantiles:
         """Direction cannot be learned, so the median stays the volatility model's."""
-        (centre, width), middle = self._units(patches, origins), [len(LEVELS) // 2]
+        (centre, width), middle = self._units(patches, origins), [len(QUANTILE_LEVELS) // 2]
         quantiles = quantiles - quantiles[..., middle] + self.shape[:, None, middle]
         return 100 * np.expm1(centre[..., None] + width[..., None] * quantiles)

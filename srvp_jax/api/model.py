@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from data_pipeline.errors import require
-from data_pipeline.loading import Data, load_like
+from data_pipeline.loading import Data, load_as_fitted
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.weights import Weights
@@ -53,7 +53,7 @@ class Model:
         require(isinstance(data, Newer), f"The data must be a DataFrame or a file, not {type(data).__name__}.")
         if isinstance(data, str | Path | pd.Series):
             data = pd.DataFrame(data) if isinstance(data, pd.Series) else DataConfig(str(data))
-        panel = self.panel if data is None else _continued(self.panel, load_like(self.panel, self.reading, data))
+        panel = self.panel if data is None else _continued(self.panel, load_as_fitted(self.panel, self.reading, data))
         until = min((run.history.dates[-1] for run in self.runs), default=panel.dates[-1])
         paths = max([PATHS, *(run.draws for run in self.runs)])
         return Outlook.of(str(self.method), self.method, panel, paths, self.panel.dates[0], until)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from srvp_jax.commands.flags import parse
-from srvp_jax.commands.output import EVALUATION, require_folder, show_and_save
+from srvp_jax.commands.output import EVALUATION, require_outputs, show_and_save
 from srvp_jax.commands.process import tune_process
 from srvp_jax.config import load_config
 
@@ -42,11 +42,11 @@ def run(out: Path = Path("demo"), paper: bool = False) -> None:
         out: The folder for the run, report.html, scores.csv and forecasts.parquet.
         paper: Train the paper's method on nine stocks' prices instead, with the preset `quick`.
     """
-    require_folder(out, EVALUATION)
+    require_outputs(out, EVALUATION)
     tune_process()
 
     from srvp_jax.evaluation.evaluate import evaluate
-    from srvp_jax.methods.video.resuming import load_data, starting_config
+    from srvp_jax.methods.video.resuming import starting_config, stored_or_new_data
     from srvp_jax.methods.video.train import train_on
 
     begun = [folder for folder in ("network", "quick") if (out / folder / "run.json").exists()]
@@ -57,7 +57,7 @@ def run(out: Path = Path("demo"), paper: bool = False) -> None:
         preset, load_config(preset).override(**SETTINGS[preset]), workdir, {"data.source"}
     )
     config = config.override(data={"source": SETTINGS[preset]["data"]["source"]})
-    data = load_data(config, workdir, command, volumes() if preset == "series" else None)
+    data = stored_or_new_data(config, workdir, command, volumes() if preset == "series" else None)
     train_on(*data, config, workdir, command.config_name)
     show_and_save(evaluate(workdir), out)
 

@@ -11,7 +11,7 @@ import tyro
 from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig
 from srvp_jax.commands.flags import parse
-from srvp_jax.commands.output import require_folder
+from srvp_jax.commands.output import require_outputs
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def run(
 
     require(pictures >= 0, "--pictures cannot be negative.")
     page = out if out.suffix.lower() in (".html", ".htm") else out / "diagnosis.html"
-    require_folder(page.parent, [page.name])
+    require_outputs(page.parent, [page.name])
     diagnosis = diagnose(load_table(dataclasses.replace(data, source=source)), season, decomposition)
     print(diagnosis_text(diagnosis))
     write_diagnosis(diagnosis, Path(source).name, page, pictures)

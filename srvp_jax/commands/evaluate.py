@@ -11,7 +11,7 @@ import tyro
 
 from data_pipeline.settings import DataConfig, TaskConfig
 from srvp_jax.commands.flags import STORED, given_data, parse
-from srvp_jax.commands.output import EVALUATION, RISK, require_folder, show_and_save
+from srvp_jax.commands.output import EVALUATION, RISK, require_outputs, show_and_save
 from srvp_jax.commands.process import FORECAST_DEVICES, split_cpu, tune_process
 from srvp_jax.training.memory import share_gpu
 
@@ -52,7 +52,7 @@ class Flags:
 def main(args: Sequence[str]) -> None:
     flags = parse(Flags, "evaluate", args)
     data = given_data(flags.data)
-    require_folder(flags.out, [*EVALUATION, *[RISK] * bool(flags.weights)], flags.data.source)
+    require_outputs(flags.out, [*EVALUATION, *[RISK] * bool(flags.weights)], flags.data.source)
     share_gpu()  # A training may be using it.
     if not flags.runs:  # The baselines are small.
         os.environ.setdefault("JAX_PLATFORMS", "cpu")

@@ -11,7 +11,7 @@ import tyro
 from data_pipeline.errors import require
 from data_pipeline.settings import DataConfig
 from srvp_jax.commands.flags import STORED, given_data, parse
-from srvp_jax.commands.output import RISK, refuse_input, require_folder
+from srvp_jax.commands.output import RISK, refuse_input, require_outputs
 from srvp_jax.commands.process import FORECAST_DEVICES, split_cpu, tune_process
 from srvp_jax.training.memory import share_gpu
 
@@ -70,7 +70,7 @@ def main(args: Sequence[str]) -> None:
     out, chart = flags.out, flags.out.with_suffix(".png")
     refuse_input(out, flags.data.source)
     require(out.suffix.lower() == ".csv" and not out.is_dir(), f"--out must be a .csv file: {out}.")
-    require_folder(out.parent, [out.name, chart.name, *[RISK] * bool(flags.weights)])
+    require_outputs(out.parent, [out.name, chart.name, *[RISK] * bool(flags.weights)])
     require(not (flags.weights and flags.levels), "A portfolio is forecast in percent, so leave out --levels.")
     require(not (flags.weights and out.name.lower() == RISK), f"--weights writes {RISK}, so give another --out.")
     totals = dict(map(_total, flags.totals))

@@ -31,7 +31,7 @@ _IN_ALL_SCORES = {"method", "series", "step", "mae", "ql", "coverage", "failure"
 _IN_ALL_PAGES = b"img-src data:; style-src 'unsafe-inline'", b"body { max-width: 62rem; margin: 2rem auto;"
 
 
-def require_folder(out: Path, names: Sequence[str] = STUDY, source: str = "") -> None:
+def require_outputs(out: Path, names: Sequence[str] = STUDY, source: str = "") -> None:
     """Refuse before the work a folder that cannot be written, or where `names` would replace what is not ours."""
     require_local(out)
     nearest = next(path for path in (out, *out.parents) if os.path.exists(path))

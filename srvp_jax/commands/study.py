@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from srvp_jax.commands.flags import parse_with_config
-from srvp_jax.commands.output import require_folder, show_and_save
+from srvp_jax.commands.output import require_outputs, show_and_save
 from srvp_jax.commands.process import tune_process
 from srvp_jax.config import Config
 from srvp_jax.console import console
@@ -27,7 +27,7 @@ class Flags(Config):
 
 def main(args: Sequence[str]) -> None:
     flags, config, command = parse_with_config(Flags, "study", args, "out")
-    require_folder(flags.out)
+    require_outputs(flags.out)
     tune_process()
 
     from data_pipeline.cache import replacing

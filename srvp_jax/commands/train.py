@@ -26,9 +26,11 @@ def main(args: Sequence[str]) -> None:
     if not flags.distributed:
         split_cpu(config)
 
-    from srvp_jax.methods.video.resuming import load_data
+    from srvp_jax.methods.video.resuming import stored_or_new_data
 
-    panel, history_rows = load_data(config, flags.workdir, command)  # Before JAX: bad data are refused at once.
+    panel, history_rows = stored_or_new_data(
+        config, flags.workdir, command
+    )  # Before JAX: bad data are refused at once.
 
     from srvp_jax.methods.video.train import train_on
     from srvp_jax.training.devices import join_hosts

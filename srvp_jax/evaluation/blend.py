@@ -12,7 +12,7 @@ from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of
 from srvp_jax.evaluation.metrics import Truth
 from srvp_jax.evaluation.runner import Fold, run_methods
-from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast, Method, quantile_loss
+from srvp_jax.forecasting.forecast import DECILES, QUANTILE_LEVELS, Forecast, Method, quantile_loss
 from srvp_jax.methods.baselines.base import Baseline
 
 MOST_ORIGINS = 64
@@ -44,7 +44,7 @@ def mean_of(forecasts: Sequence[Forecast], panel: Panel) -> Forecast:
         return able[0]
     require(all(one.quantiles is not None for one in able), "Every method of a blend must give a distribution.")
     counts = np.array([~np.isin(panel.series, list(one.failures)) for one in able])[..., None]
-    total = sum(np.where(counted, one.at(LEVELS), 0) for one, counted in zip(able, counts, strict=True))
+    total = sum(np.where(counted, one.at(QUANTILE_LEVELS), 0) for one, counted in zip(able, counts, strict=True))
     failures = {name: cause for name, cause in able[0].failures.items() if all(name in one.failures for one in able)}
     mean = total / np.where(counts.any(axis=0), counts.sum(axis=0), np.nan)
     return replace(Forecast.from_quantiles(mean), failures=failures)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from data_pipeline.cache import cache_folder
 from data_pipeline.errors import UserError, require
-from data_pipeline.loading import Data, load_like, load_panel
+from data_pipeline.loading import Data, load_as_fitted, load_panel
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import DataConfig, TaskConfig
 from data_pipeline.splits import first_test_row, origins_of
@@ -108,7 +108,7 @@ def compare(
 def _load(data: Data | None, runs: Mapping[str, Run], task: TaskConfig, end: Date) -> Panel:
     if data is not None:
         run = fullest(runs) if runs else None
-        return load_like(run.panel, run.config.data, data, end=end) if run else load_panel(data, task, end=end)
+        return load_as_fitted(run.panel, run.config.data, data, end=end) if run else load_panel(data, task, end=end)
     require(runs, "Give a run, or --data to score baselines alone.")
     panel = stored_panel(runs)
     _, stop = _rows(panel.dates, None, end)

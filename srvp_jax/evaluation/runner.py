@@ -17,7 +17,7 @@ from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.wording import listed
 from srvp_jax.console import progress_bar
-from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast, Method
+from srvp_jax.forecasting.forecast import DECILES, QUANTILE_LEVELS, Forecast, Method
 from srvp_jax.methods.baselines.base import LIBRARIES, Baseline, attempt
 from srvp_jax.versions import key_of, library_versions
 
@@ -91,7 +91,7 @@ def _finite(name: str, forecast: Forecast, fold: Fold, strict: bool) -> Forecast
 def _checked(name: str, method: Method, fold: Fold, strict: bool) -> Forecast:
     forecast = fold.forecast(method) if strict else attempt(lambda *_: fold.forecast(method), fold.panel, fold.origins)
     require(isinstance(forecast, Forecast), f"The method {name} must return a Forecast.")
-    levels = {"quantiles": (len(DECILES),), "tails": (len(LEVELS) - len(DECILES),)}
+    levels = {"quantiles": (len(DECILES),), "tails": (len(QUANTILE_LEVELS) - len(DECILES),)}
     for part, array in forecast.arrays().items():
         wanted = len(fold.origins), fold.panel.task.horizon, len(fold.panel.series), *levels.get(part, ())
         require(np.shape(array) == wanted, f"{name}'s {part} has the shape {np.shape(array)}, not {wanted}.")

@@ -12,7 +12,7 @@ from srvp_jax.config import Config
 from srvp_jax.evaluation.claims import Claims
 from srvp_jax.evaluation.evaluate import evaluate
 from srvp_jax.methods.baselines import choose_baselines
-from srvp_jax.methods.video.resuming import Command, load_data
+from srvp_jax.methods.video.resuming import Command, stored_or_new_data
 from srvp_jax.methods.video.workers import train_all
 from srvp_jax.variants import VARIANTS
 
@@ -43,7 +43,7 @@ def study(
     if baselines is None:
         baselines = ["default", "arima", *(["prophet"] if find_spec("prophet") else [])]
     choose_baselines(baselines, config.task)  # What would stop the evaluation is refused before the training.
-    panel, history_rows = load_data(config, Path(folder), command, data)
+    panel, history_rows = stored_or_new_data(config, Path(folder), command, data)
     _require_scorable(panel, history_rows, config)
 
     numbers, runs = range(config.train.seed, config.train.seed + seeds), Path(folder) / "runs"

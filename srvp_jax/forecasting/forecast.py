@@ -11,7 +11,7 @@ from scipy.special import exprel, ndtr, ndtri
 
 from data_pipeline.errors import UserError, require
 from data_pipeline.panel import Origins, Panel
-from data_pipeline.targets import DECILES, LEVELS
+from data_pipeline.targets import DECILES, QUANTILE_LEVELS
 from data_pipeline.wording import listed, shown
 
 Values = Float[np.ndarray, "origins steps series"]
@@ -55,22 +55,30 @@ class Forecast:
     failures: Mapping[str, str] = field(default_factory=dict)
     """The cause, for each series that could not be forecast. Its numbers are NaN."""
     tails: Float[np.ndarray, "origins steps series 6"] | None = None
-    """The quantiles at those of `LEVELS` that are not deciles."""
+    """The quantiles at those of `QUANTILE_LEVELS` that are not deciles."""
 
     @classmethod
     def from_quantiles(
         cls, quantiles: Float[np.ndarray, "origins steps series levels"], p_up: Values | None = None
     ) -> Self:
-        """From the quantiles at `LEVELS`. The point is the median."""
-        deciles = np.isin(LEVELS, DECILES)
-        made = cls(quantiles[..., len(LEVELS) // 2].copy(), p_up, quantiles[..., deciles], {}, quantiles[..., ~deciles])
+        """From the quantiles at `QUANTILE_LEVELS`. The point is the median."""
+        deciles = np.isin(QUANTILE_LEVELS, DECILES)
+        made = cls(
+            quantiles[..., len(QUANTILE_LEVELS) // 2].copy(),
+            p_up,
+            quantiles[..., deciles],
+            {},
+            quantiles[..., ~deciles],
+        )
         return made if p_up is not None else replace(made, p_up=ndtr(-made.normal_scores(np.zeros(()))))
 
     @classmethod
     def from_samples(cls, samples: Iterable[Samples]) -> Self:
         """One origin at a time, so that a generator needs little memory."""
         # Hazen's positions suit stratified draws: n of them stand for the levels (i + 0.5) / n.
-        summaries = [(np.quantile(np.sort(s, 0), LEVELS, 0, method="hazen"), (s > 0).mean(axis=0)) for s in samples]
+        summaries = [
+            (np.quantile(np.sort(s, 0), QUANTILE_LEVELS, 0, method="hazen"), (s > 0).mean(axis=0)) for s in samples
+        ]
         quantiles, p_up = map(np.stack, zip(*summaries, strict=True))
         return cls.from_quantiles(np.moveaxis(quantiles, 1, -1), p_up)
 
@@ -102,9 +110,11 @@ class Forecast:
             raise UserError("This method gives a point alone, and no distribution.")
         if self.tails is None:
             return ndtri(DECILES), self.quantiles
-        return ndtri(LEVELS), np.concatenate([self.tails[..., :3], self.quantiles, self.tails[..., 3:]], axis=-1)
+        return ndtri(QUANTILE_LEVELS), np.concatenate(
+            [self.tails[..., :3], self.quantiles, self.tails[..., 3:]], axis=-1
+        )
 
-    def at_scores(self, scores: Float[np.ndarray, "*#any n"]) -> Float[np.ndarray, "origins steps series n"]:
+    def at_normal_scores(self, scores: Float[np.ndarray, "*#any n"]) -> Float[np.ndarray, "origins steps series n"]:
         """The quantiles at these normal scores: 0 is the median. Beyond the last level, the line goes on."""
         knots, quantiles = self._knots()
         scores = np.array(scores, ndmin=4)
@@ -117,7 +127,7 @@ class Forecast:
     ) -> Float[np.ndarray, "origins steps series levels"]:
         """The quantiles at any levels between 0 and 1. Beyond its own, tails keep their bend, and stop at `lowest`."""
         scores, (knots, quantiles) = ndtri(np.asarray(levels, float)), self._knots()
-        values = self.at_scores(scores)
+        values = self.at_normal_scores(scores)
         for side, end in (-1, [2, 1, 0]), (1, [-3, -2, -1]):
             beyond = side * (scores - knots[end[-1]]) > 0
             values[..., beyond] += _bend(knots[end], quantiles[..., end], scores[beyond])
@@ -126,7 +136,7 @@ class Forecast:
         return np.maximum(values, np.minimum(lowest[:, None, :, None], quantiles[..., :1]), out=values)
 
     def normal_scores(self, values: Float[np.ndarray, "*#any"]) -> Values:
-        """The inverse of `at_scores`. Where several quantiles equal a value, it has the highest of their scores."""
+        """The inverse of `at_normal_scores`. A value that several quantiles equal has their highest score."""
         knots, quantiles = self._knots()
         left = (quantiles[..., 1:-1] <= values[..., None]).sum(axis=-1)
         low, high = (np.take_along_axis(quantiles, side[..., None], axis=-1)[..., 0] for side in (left, left + 1))

@@ -16,7 +16,7 @@ from scipy.special import ndtr, ndtri
 
 from data_pipeline.panel import Origins, Panel
 from srvp_jax.config import ForecastConfig
-from srvp_jax.forecasting.forecast import DECILES, LEVELS, Forecast, Forecaster, Method, Values, in_batches
+from srvp_jax.forecasting.forecast import DECILES, QUANTILE_LEVELS, Forecast, Forecaster, Method, Values, in_batches
 
 Counts = Float[np.ndarray, "steps bins"]
 
@@ -26,7 +26,7 @@ GOLDEN = (5**0.5 - 1) / 2
 """Its multiples, modulo 1, are spread evenly."""
 
 
-def scores_of(forecast: Forecast, actual: Values, origins: Origins) -> Values:
+def normal_scores_of(forecast: Forecast, actual: Values, origins: Origins) -> Values:
     """An outcome that several quantiles equal, such as a zero, could have any of their levels. It gets one by lot."""
     scores = forecast.normal_scores(actual)
     if forecast.quantiles is None or forecast.tails is None:
@@ -45,16 +45,18 @@ def histogram(scores: Float[np.ndarray, "*origins steps series"]) -> Counts:
 
 def corrected(forecast: Forecast, histograms: Iterable[Counts], config: ForecastConfig) -> Forecast:
     """With a histogram for each origin, or one for all. The deciles and `p_up` come from evenly spread draws."""
-    levels = np.append((np.arange(config.draws) + 0.5) / config.draws, LEVELS)
+    levels = np.append((np.arange(config.draws) + 0.5) / config.draws, QUANTILE_LEVELS)
     shapes, prior = [], config.calibration_prior * forecast.point.shape[2] * ndtr(EDGES)
     for counts in histograms:
         totals = (np.append(0, step.cumsum()) + prior if step.any() else ndtr(EDGES) for step in counts)
         shapes.append([[np.interp(levels * total[-1], total, EDGES)] for total in totals])
     draws, scores = np.split(np.array(shapes), [config.draws], axis=-1)  # [origins, steps, 1, levels]
-    scores[..., np.isin(LEVELS, DECILES)] = np.moveaxis(np.quantile(draws, DECILES, axis=-1, method="hazen"), 0, -1)
+    scores[..., np.isin(QUANTILE_LEVELS, DECILES)] = np.moveaxis(
+        np.quantile(draws, DECILES, axis=-1, method="hazen"), 0, -1
+    )
     bias = (1 - config.bias_trust) * np.median(draws, axis=-1, keepdims=True)
     p_up = (draws - bias > forecast.normal_scores(np.zeros(()))[..., None]).mean(axis=-1)
-    return Forecast.from_quantiles(forecast.at_scores(np.sort(scores - bias)), p_up)
+    return Forecast.from_quantiles(forecast.at_normal_scores(np.sort(scores - bias)), p_up)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,9 @@ class Errors:
 
     def _scores(self, panel: Panel, origins: Origins) -> Iterator[Float[np.ndarray, "steps series"]]:
         for some in in_batches(panel, origins):
-            yield from scores_of(self.forecaster.forecast(panel, some), panel.outcomes[panel.future_rows(some)], some)
+            yield from normal_scores_of(
+                self.forecaster.forecast(panel, some), panel.outcomes[panel.future_rows(some)], some
+            )
 
 
 @dataclass(frozen=True, eq=False)

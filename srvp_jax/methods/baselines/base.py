@@ -14,7 +14,7 @@ from jaxtyping import Bool
 
 from data_pipeline.errors import UserError
 from data_pipeline.panel import Origins, Panel
-from srvp_jax.forecasting.forecast import LEVELS, Forecast
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS, Forecast
 from srvp_jax.methods.baselines.cleaning import usable
 from srvp_jax.methods.baselines.distributions import recent_walk
 
@@ -138,7 +138,7 @@ def _where(cells: Bool[np.ndarray, "origins #steps series"], new: Forecast, old:
 
 
 def blank(panel: Panel, origins: Origins) -> Forecast:
-    nothing = np.full((len(origins), panel.task.horizon, len(panel.series), len(LEVELS)), np.nan)
+    nothing = np.full((len(origins), panel.task.horizon, len(panel.series), len(QUANTILE_LEVELS)), np.nan)
     return Forecast.from_quantiles(nothing, nothing[..., 0])
 
 

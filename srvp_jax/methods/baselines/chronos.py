@@ -8,7 +8,7 @@ import numpy as np
 
 from data_pipeline.covariates import as_numbers, categories_of
 from data_pipeline.panel import Origins, Panel
-from srvp_jax.forecasting.forecast import LEVELS, Forecast
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS, Forecast
 from srvp_jax.methods.baselines.base import Baseline, Predict
 from srvp_jax.methods.baselines.distributions import SCALES
 
@@ -65,7 +65,10 @@ class Chronos(Baseline):
                 }
 
             # One origin at a time: in a batch, its rounding would depend on the others.
-            made = [pipeline.predict_quantiles([task(origin)], horizon, LEVELS.tolist())[0][0] for origin in origins]
+            made = [
+                pipeline.predict_quantiles([task(origin)], horizon, QUANTILE_LEVELS.tolist())[0][0]
+                for origin in origins
+            ]
             quantiles = np.sort(np.stack([part.double().numpy() for part in made]).swapaxes(1, 2))
             return Forecast.from_quantiles(scale.back(quantiles))
 

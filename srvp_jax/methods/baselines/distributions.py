@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.volatility import TARGET_ROWS, known_change, smooth, unknown_days
-from srvp_jax.forecasting.forecast import LEVELS, Forecast, Values
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS, Forecast, Values
 
 MEAN_SIZE = np.sqrt(2 / np.pi)
 """The mean absolute value of a standard normal."""
@@ -37,12 +37,12 @@ def spread(
     with np.errstate(divide="ignore", invalid="ignore"):
         zero = np.where((centre == 0) & (width == 0), np.inf, (scale.of(np.zeros(())) - centre) / width)
     if errors is None:
-        shape, p_up = ndtri(LEVELS), ndtr(-zero)
+        shape, p_up = ndtri(QUANTILE_LEVELS), ndtr(-zero)
     else:
         steps = [
             np.sort(step[np.isfinite(step)]) if np.isfinite(step).any() else np.full(1, np.nan) for step in errors.T
         ]
-        shape = np.stack([np.quantile(step, LEVELS) for step in steps])[:, None]
+        shape = np.stack([np.quantile(step, QUANTILE_LEVELS) for step in steps])[:, None]
         p_up = 1 - np.stack([step.searchsorted(zero[:, h], "right") / len(step) for h, step in enumerate(steps)], 1)
     made = Forecast.from_quantiles(scale.back(centre[..., None] + width[..., None] * shape), p_up)
     return replace(made, point=scale.back(centre))

@@ -13,7 +13,7 @@ from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.volatility import TARGET_ROWS, WARM_UP, Volatility, known_change, pooled_errors, unknown_days
 from srvp_jax.forecasting.draws import uniform_draws
-from srvp_jax.forecasting.forecast import LEVELS, Forecast, Values
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS, Forecast, Values
 from srvp_jax.methods.baselines.base import Baseline, Predict
 from srvp_jax.methods.baselines.distributions import LOG_CHANGE, spread
 
@@ -109,7 +109,7 @@ class Garch(Baseline):
                 variance = omega + (impact(shock) + beta) * variance
             logs = np.sort(known + days @ paths)
             # Hazen's positions suit stratified draws: n of them stand for the levels (i + 0.5) / n.
-            quantiles = np.moveaxis(np.quantile(logs, LEVELS, axis=-1, keepdims=True, method="hazen"), 0, -1)
+            quantiles = np.moveaxis(np.quantile(logs, QUANTILE_LEVELS, axis=-1, keepdims=True, method="hazen"), 0, -1)
             return Forecast.from_quantiles(LOG_CHANGE.back(quantiles), (logs > 0).mean(axis=-1, keepdims=True))
 
         def predict(panel: Panel, origins: Origins) -> Forecast:

@@ -6,7 +6,7 @@ The others learn from every row, since the last rows say most about the next. Us
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache
 from typing import ClassVar
 
 import jax
@@ -18,8 +18,8 @@ from jaxtyping import Float
 from data_pipeline.heatmap import Frames
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import Split
-from data_pipeline.transforms.direct import Clips, DirectTransform, Inputs, Pixels, Source
-from srvp_jax.forecasting.forecast import LEVELS, Forecast, Forecaster
+from data_pipeline.transforms.direct import Clips, ClipSource, DirectTransform, Inputs, Pixels
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS, Forecast, Forecaster
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.model.backbones import Pixel
 from srvp_jax.model.pixels import Dropout
@@ -52,14 +52,14 @@ def _state(graph: nnx.GraphDef, params: nnx.State, inputs: Inputs, patches: jax.
 
 
 @lru_cache(maxsize=1)
-def _source(model: "Direct", panel: Panel) -> Source:
+def _source(model: "QuantileModel", panel: Panel) -> ClipSource:
     return model.transform.source(panel, model.pixels)
 
 
 class Draws:
     """Draws clips whose targets lie before row `stop`. Later origins are likelier, and so are fuller frames."""
 
-    def __init__(self, source: Source, stop: int) -> None:
+    def __init__(self, source: ClipSource, stop: int) -> None:
         self.source, self.stop, self.shown = source, stop, source.present[: stop - 1].sum(axis=-1)
         self.odds = (self.shown * np.sqrt(np.arange(stop - 1))[:, None]).cumsum()
 
@@ -72,9 +72,9 @@ class Draws:
 
 
 @dataclass(frozen=True, eq=False)
-class Direct:
+class QuantileModel:
     renderer: Renderer
-    remembers: ClassVar[bool] = True
+    overfits: ClassVar[bool] = True
 
     @property
     def transform(self) -> DirectTransform:
@@ -92,7 +92,9 @@ class Direct:
         table = pd.DataFrame(1.0, pd.date_range("2000", periods=SHAPE_ROWS), self.renderer.layout.series)
         like = self.transform.source(Panel(table, config.task), self.pixels).inputs(first, first)
         rngs = nnx.Rngs(config.train.seed)
-        return [QuantileVideo(backbone, like, len(self.pixels), LEVELS, rngs) for _ in range(config.model.members)]
+        return [
+            QuantileVideo(backbone, like, len(self.pixels), QUANTILE_LEVELS, rngs) for _ in range(config.model.members)
+        ]
 
     @cached_property
     def graph(self) -> nnx.GraphDef:
@@ -130,9 +132,9 @@ class Direct:
         return Stepper(config, self.graph, Pinball(), batch(0, 0), load, devices, states, step)
 
     def forecasters(self, states: Sequence[TrainState]) -> tuple[Forecaster, Forecaster]:
-        return DirectForecaster(self, states), DirectForecaster(self, states[:1])
+        return QuantileForecaster(self, states), QuantileForecaster(self, states[:1])
 
-    def in_calls(self, panel: Panel, origins: Origins) -> Iterator[tuple[Source, Clips, Clips, int]]:
+    def in_calls(self, panel: Panel, origins: Origins) -> Iterator[tuple[ClipSource, Clips, Clips, int]]:
         """Every patch at every origin, in calls of one size, with the number of clips that are not padding."""
         (count, pixels), source = self.pixels.shape, _source(self, panel)
         size = max(VALUES_AT_ONCE // (pixels * max(panel.task.horizon, FULL_BATCH_STEPS)), 1)
@@ -149,7 +151,7 @@ class Direct:
     def predicted_frames(self, states: Sequence[TrainState], panel: Panel, origin: int) -> Frames:
         """Those of the median."""
         rows, table = panel.future_rows(np.array([origin]))[0], panel.table.astype(float)
-        (median,) = DirectForecaster(self, states).forecast(panel, np.array([origin])).point
+        (median,) = QuantileForecaster(self, states).forecast(panel, np.array([origin])).point
         table.iloc[rows] = panel.target.levels(panel.levels[: origin + 1], median)
         return self.renderer.heatmap.paint(self.transform.encode(replace(panel, table=table))[rows]).swapaxes(0, 1)
 
@@ -169,8 +171,8 @@ def _narrow(array: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class DirectForecaster:
-    model: Direct
+class QuantileForecaster:
+    model: QuantileModel
     states: Sequence[TrainState]
 
     def forecast(self, panel: Panel, origins: Origins) -> Forecast:

@@ -13,14 +13,14 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Float, UInt8
 
+from data_pipeline.batches import load_batches
 from data_pipeline.heatmap import Frames
-from data_pipeline.loaders import load_batches
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import Split
 from data_pipeline.windows import Windows, stretch_length
 from srvp_jax.forecasting.forecast import Forecaster
-from srvp_jax.methods.video.forecaster import SampledForecaster
 from srvp_jax.methods.video.renderer import Renderer
+from srvp_jax.methods.video.sampled import SampledForecaster
 from srvp_jax.methods.video.sampler import Sampler
 from srvp_jax.model.layers import Mode
 from srvp_jax.model.loss import Clips, Elbo
@@ -47,7 +47,7 @@ def _last_state(
 @dataclass(frozen=True, eq=False)
 class Generative:
     renderer: Renderer
-    remembers: ClassVar[bool] = False
+    overfits: ClassVar[bool] = False
 
     @cached_property
     def graph(self) -> nnx.GraphDef:

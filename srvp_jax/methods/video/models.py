@@ -13,7 +13,7 @@ from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import Split
 from data_pipeline.transforms.direct import DirectTransform
 from srvp_jax.forecasting.forecast import Forecaster
-from srvp_jax.methods.video.direct import Direct
+from srvp_jax.methods.video.direct import QuantileModel
 from srvp_jax.methods.video.generative import Generative
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.model.backbones import Pixel
@@ -23,7 +23,7 @@ from srvp_jax.training.stepper import Stepper
 
 
 class VideoModel(Protocol):
-    remembers: ClassVar[bool]
+    overfits: ClassVar[bool]
     """Whether its errors are so much smaller on the rows that it was trained on that they cannot calibrate it."""
 
     @property
@@ -48,7 +48,7 @@ class VideoModel(Protocol):
     ) -> tuple[Float[np.ndarray, "origins places state"], pd.Index]: ...
 
 
-_MODELS: dict[str, Callable[[Renderer], VideoModel]] = {"elbo": Generative, "pinball": Direct}
+_MODELS: dict[str, Callable[[Renderer], VideoModel]] = {"elbo": Generative, "pinball": QuantileModel}
 
 
 def model_of(renderer: Renderer) -> VideoModel:

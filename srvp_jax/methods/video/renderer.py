@@ -31,7 +31,7 @@ class Renderer:
         )
         transform = kind.fit(training)
         return cls(
-            config, make_layout(training, config.layout, config.video.size, transform.moves(training)), transform
+            config, make_layout(training, config.layout, config.video.size, transform.layout_moves(training)), transform
         )
 
     @classmethod

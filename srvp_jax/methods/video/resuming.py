@@ -92,7 +92,9 @@ def _config_name(name: str) -> str:
     return f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()[:16]}"
 
 
-def load_data(config: Config, folder: Path, command: Command, data: pd.DataFrame | None = None) -> tuple[Panel, int]:
+def stored_or_new_data(
+    config: Config, folder: Path, command: Command, data: pd.DataFrame | None = None
+) -> tuple[Panel, int]:
     """As `load_for_training`, but from the stored run, unless there are data at hand to compare with its own."""
     source, stored = config.data.source, _stored_run(folder, config)
     at_hand = command.names_data and source not in ("yahoo", "sample") and Path(source).expanduser().exists()

@@ -12,7 +12,7 @@ import pandas as pd
 from data_pipeline import cache
 from data_pipeline.errors import require, require_local
 from data_pipeline.heatmap import Frames
-from data_pipeline.loading import load_like
+from data_pipeline.loading import load_as_fitted
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import origins_of, split_history
 from data_pipeline.wording import listed, moment, shown
@@ -95,7 +95,7 @@ class Run:
         if not self.config.forecast.calibrate:
             return forecaster
         config = dataclasses.replace(self.config.forecast, samples=self.draws)
-        if self.model.remembers:
+        if self.model.overfits:
             unseen = len(split_history(self.history, self.config.data.validation_share).validation_origins)
             config = dataclasses.replace(config, calibration_start=min(config.calibration_start, unseen))
         # Widths need a few rows to settle.
@@ -154,7 +154,7 @@ class Run:
 
         A column is a place (a patch or a series) and a component of its state.
         """
-        panel = self.panel if data is None else self.own(load_like(self.panel, self.config.data, data))
+        panel = self.panel if data is None else self.own(load_as_fitted(self.panel, self.config.data, data))
         rows = pd.Series(range(len(panel)), shown(panel.dates)).iloc[self.renderer.fewest_rows - 1 :].loc[start:end]
         require(len(rows), f"No date there has the {self.renderer.fewest_rows} rows up to it that a state needs.")
         states, places = self.model.latent_states(self.states, panel.extended(), rows.to_numpy())

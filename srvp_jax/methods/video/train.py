@@ -21,7 +21,7 @@ from srvp_jax.config import Config
 from srvp_jax.methods.video.folder import ELSEWHERE, FORMAT, Description, RunFolder, fingerprint
 from srvp_jax.methods.video.models import model_of
 from srvp_jax.methods.video.renderer import Renderer
-from srvp_jax.methods.video.resuming import Command, differences, load_data
+from srvp_jax.methods.video.resuming import Command, differences, stored_or_new_data
 from srvp_jax.methods.video.run import Run
 from srvp_jax.methods.video.validation import Validation
 from srvp_jax.methods.video.warm_start import source_of, with_layout, with_weights
@@ -42,7 +42,7 @@ def train(config: Config, workdir: str | Path, data: pd.DataFrame | None = None)
     the config's file is there to be compared with them. Of several hosts, only the first keeps the folder and returns
     the run.
     """
-    return train_on(*load_data(config, Path(workdir), Command(), data), config, Path(workdir))
+    return train_on(*stored_or_new_data(config, Path(workdir), Command(), data), config, Path(workdir))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pandas as pd
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import Split
 from srvp_jax.forecasting.forecast import DECILES, quantile_loss
-from srvp_jax.methods.calibration import corrected, histogram, scores_of
+from srvp_jax.methods.calibration import corrected, histogram, normal_scores_of
 from srvp_jax.methods.video.models import VideoModel
 from srvp_jax.training.step import TrainState
 
@@ -45,7 +45,7 @@ class Validation:
         actual = history.outcomes[history.future_rows(self.origins)]
         forecast = self.model.forecasters(states)[1].forecast(history, self.origins)
         if config.calibrate:
-            forecast = corrected(forecast, [histogram(scores_of(forecast, actual, self.origins))], config)
+            forecast = corrected(forecast, [histogram(normal_scores_of(forecast, actual, self.origins))], config)
         deviation = pd.DataFrame(history.values[: self.split.validation_start]).std(ddof=0).to_numpy()
         losses = quantile_loss(actual, forecast.floored(history, self.origins).at(DECILES))
         return float((losses / np.where(deviation > 0, deviation, np.inf))[np.isfinite(actual)].mean())

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from data_pipeline.panel import Origins, Panel
 from srvp_jax.console import progress_bar
-from srvp_jax.forecasting.forecast import LEVELS, Forecast, Samples
+from srvp_jax.forecasting.forecast import QUANTILE_LEVELS, Forecast, Samples
 from srvp_jax.methods.video.sampler import Sampler
 
 
@@ -40,4 +40,4 @@ class SampledForecaster:
             centres.append(np.median(samples, axis=0))
             spreads.append(np.abs(samples - centres[-1]).mean(axis=0))
         widths = renderer.transform.widths(panel, origins) ** (1 - trust) * np.stack(spreads) ** trust
-        return Forecast.from_quantiles(np.stack(centres)[..., None] + widths[..., None] * ndtri(LEVELS))
+        return Forecast.from_quantiles(np.stack(centres)[..., None] + widths[..., None] * ndtri(QUANTILE_LEVELS))
