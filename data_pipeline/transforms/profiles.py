@@ -113,7 +113,7 @@ class ProfileVideo:
             return np.stack(tables, axis=-1, dtype=np.float32).reshape(len(panel), *pixels.shape, -1)
 
         table = pd.DataFrame(np.where(pixels.ravel() < 0, np.nan, panel.outcomes[:, pixels.ravel()]))
-        self.roots, self.last = np.array(transform.roots)[pixels], panel.levels[:, pixels]
+        self.roots, self.pixels, self.last = np.array(transform.roots)[pixels], pixels, panel.levels
         stable = table.where(np.broadcast_to(~self.roots.ravel(), table.shape), np.sign(table) * np.sqrt(table.abs()))
         # Counting from the first value keeps float32 exact enough for a series that is far from zero.
         first = stable.bfill().iloc[0].fillna(0)
@@ -121,6 +121,7 @@ class ProfileVideo:
         tame = table.mask(panel.wild[:, pixels.ravel()])
         self.deviation = tame.std().to_numpy().reshape(pixels.shape)
         seen = (stable - first).where(tame.notna()).astype(np.float32)
+        del table, stable, tame  # Of a large panel, these take half a gigabyte.
 
         # A gap follows the season, from the last value before it.
         usual = pd.DataFrame(profile(seen.to_numpy(), keys[0]))
@@ -131,12 +132,15 @@ class ProfileVideo:
         self.profiles = [channels(m, profile(np.abs(seen.to_numpy() - m), k)) for m, k in zip(means, keys, strict=True)]
 
         span = max(calendar.season, RECENT)
-        levels = [filled.ewm(span=span * times).mean() for times in (1, 4, 16)]
-        self.levels = channels(*levels, seen.expanding().mean())
-        swings, steps = (seen - levels[0]).abs(), seen.diff().abs()
-        lasting = swings.ewm(span=32 * span).mean()
-        scale = 0.7 * swings.ewm(span=2 * span).mean() + 0.3 * lasting
-        self.scales = np.nan_to_num(channels(scale, lasting, steps.ewm(span=span).mean()))
+
+        def mean(table: pd.DataFrame, seasons: int) -> pd.DataFrame:
+            return table.ewm(span=seasons * span).mean().astype(np.float32)
+
+        self.levels = channels(*(mean(filled, n) for n in (1, 4, 16)), seen.expanding().mean())
+        swings = (seen - self.levels[..., 0].reshape(seen.shape)).abs()
+        lasting = mean(swings, 32)
+        self.scales = channels(0.7 * mean(swings, 2) + 0.3 * lasting, lasting, mean(seen.diff().abs(), 1))
+        self.scales[np.isnan(self.scales)] = 0
 
     def _units(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's centre and scale. The longer the horizon, the more rows the centre is the mean of."""
@@ -216,7 +220,9 @@ class ProfileVideo:
         centre, scale = map(each, self._units(patches, origins))
         stable = each(self.first[patches]) + centre + scale * quantiles.astype(float)
         values = np.where(each(self.roots[patches]), stable * np.abs(stable), stable)
-        return np.where(scale > 0, values, each(self.last[origins, patches]))  # A constant stays exact.
+        return np.where(
+            scale > 0, values, each(self.last[origins[:, None], self.pixels[patches]])
+        )  # A constant stays exact.
 
 
 def _or_zero(array: np.ndarray) -> np.ndarray:
