@@ -217,4 +217,4 @@ def test_a_portfolio_is_scored_once_its_last_holding_has_returns(tmp_path):
     table.iloc[:360, 2] = np.nan
     evaluation = evaluate(data=table, start=table.index[355], baselines="random_walk", weights={"A": 0.5, "C": 0.5})
     evaluation.save(tmp_path)
-    assert evaluation.forecasts.query("series == 'portfolio'")["origin"].min() == table.index[360 + 5 + 10]
+    assert evaluation.forecasts.query("series == 'portfolio'")["origin"].min() == table.index[360 + 10]

@@ -38,7 +38,8 @@ class Portfolio(Scoreboard):
         able = [name for name in board.made if board.made[name].quantiles is not None]
         able = [name for name in able if not weights.index.isin(list(board.made[name].failures)).any()]
         # An origin needs a whole stretch of every holding's returns.
-        (places,) = held.started[np.maximum(board.origins - held.task.horizon, 0)].all(axis=1).nonzero()
+        earlier = held.levels[np.maximum(board.origins - held.task.horizon, 0)]
+        (places,) = (np.isfinite(earlier) & held.started[board.origins]).all(axis=1).nonzero()
         require(len(places), "The portfolio cannot be scored: one of its holdings starts too late.")
         parts, measures = defaultdict(list), defaultdict(list)
         with progress_bar() as progress:
