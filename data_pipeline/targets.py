@@ -24,7 +24,6 @@ QUANTILE_LEVELS = np.array([0.01, 0.025, 0.05, *DECILES, 0.95, 0.975, 0.99])
 class Level:
     """The series themselves."""
 
-    name: ClassVar[str] = "level"
     words: ClassVar[str] = "series that are not prices"
     traded: ClassVar[bool] = False
     """Whether rows come from a market: its closed days are then no gaps, and a jump may be a split."""
@@ -70,7 +69,6 @@ class Level:
 class Change:
     """The change of prices in percent, over `task.period` rows. Its members mean what `Level`'s do."""
 
-    name: ClassVar[str] = "change"
     words: ClassVar[str] = "prices"
     traded: ClassVar[bool] = True
     stationary: ClassVar[bool] = True

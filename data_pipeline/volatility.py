@@ -12,6 +12,7 @@ from jaxtyping import Float
 from data_pipeline.errors import require
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.settings import TaskConfig
+from data_pipeline.targets import Rows
 
 SIZE_HALF_LIVES = (1, 3, 10, 30, 100, 300, 1000)
 SIGN_HALF_LIVES = (2, 5, 15, 40)
@@ -28,7 +29,6 @@ BREAK, BREAK_ROWS = 12, 60
 MAX_CASES = 1_000_000
 """Beyond this many pairs of a row and a series, rows are thinned out, so that a fit's memory is bounded."""
 
-Rows = Float[np.ndarray, "rows series"]
 Sizes = Float[np.ndarray, "rows steps series"]
 
 

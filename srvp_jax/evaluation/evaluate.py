@@ -82,7 +82,7 @@ def evaluate(
         from srvp_jax.methods.video.train import VideoMethod
 
         require(
-            all(covariates_of(run) == covariates_of(fullest(named)) for run in named.values()),
+            len({frozenset(covariates_of(run)) for run in named.values()}) == 1,
             "Runs with different covariates cannot share a backtest, as each would be trained with all of them.",
         )
         methods |= {name: VideoMethod(run.config, Path(workdir or cache_folder())) for name, run in named.items()}

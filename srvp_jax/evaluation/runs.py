@@ -63,7 +63,8 @@ def fullest(runs: Mapping[str, Run]) -> Run:
 
 def stored_panel(runs: Mapping[str, Run]) -> Panel:
     """The data of the run that has all covariates and reaches furthest, provided that the others' agree with it."""
-    able = [name for name in runs if covariates_of(runs[name]) == covariates_of(fullest(runs))]
+    covariates = covariates_of(fullest(runs))
+    able = [name for name in runs if covariates_of(runs[name]) == covariates]
     longest = max(able, key=lambda name: (runs[name].panel.dates[-1], len(runs[name].panel)))
     for name, run in runs.items():
         ours, theirs = runs[longest].panel.table.align(run.panel.table, join="inner")

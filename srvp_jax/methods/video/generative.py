@@ -65,12 +65,11 @@ class Generative:
     def stepper(self, history: Panel, split: Split, devices: Devices, states: list[TrainState], step: int) -> Stepper:
         training = history.rows(0, split.validation_start)
         renderer, task, train = self.renderer, self.renderer.config.task, self.renderer.config.train
-        window = task.context + task.horizon
-        starts = range(task.first_value, len(training) - window + 1)
+        window, starts = task.context + task.horizon, split.clip_starts
         length = stretch_length(train.batch_size, min(train.run_length, len(starts) // 2), devices.mesh.size)
         count = train.batch_size // length
         windows = Windows(starts, window, length, count, renderer.patches_of_models, train.seed, devices.share(count))
-        frame = renderer.heatmap.height, renderer.heatmap.width, len(renderer.transform.channels)
+        frame = renderer.backbone.frame
 
         def load() -> Iterator[list[Clips]]:
             # The numbers stand for the transform, whose code may be the user's own.

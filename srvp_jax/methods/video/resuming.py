@@ -71,7 +71,8 @@ def starting_config(name: str | None, given: Config, folder: Path, typed: Collec
         require(name, f"{folder} holds no run. Give a config, as in --config configs/quick.py.")
         return given, Command(own)
     run, config = stored
-    recorded, release = run.description().config_name, run.description().versions.get("srvp-jax")
+    description = run.description()
+    recorded, release = description.config_name, description.versions.get("srvp-jax")
     kept = {setting: values for setting, values in changes(config, given).items() if setting not in typed}
     if name and own:
         edited = own.startswith("sha256:") and Path(name).stat().st_mtime > run.run_json.stat().st_mtime
