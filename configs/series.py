@@ -27,7 +27,7 @@ def get_config() -> Config:
             "weight_decay": 0.7,
             "warmup_share": 0.03,
             "log_every": 100,
-            "checkpoint_every": 500,
+            "checkpoint_every": 1500,
         },
         forecast={
             "calibration_start": 1000,

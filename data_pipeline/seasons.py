@@ -12,7 +12,7 @@ Keys = Int[np.ndarray, " rows"]
 """Rows with the same key are at the same place in a cycle."""
 WEEKS_YEAR = 364
 """In days: a year that keeps the weekday."""
-FORGETTING = 0.25
+QUICK, SLOW = 0.25, 0.05
 """The weight of a profile's newest cycle."""
 
 
@@ -67,13 +67,15 @@ def previous_rows(keys: Keys) -> Int[np.ndarray, " rows"]:
     return pd.Series(range(len(keys))).groupby(keys).shift(fill_value=-1).to_numpy()
 
 
-def profile(values: Float[np.ndarray, "rows series"], keys: Keys) -> Float[np.ndarray, "rows series"]:
+def profile(
+    values: Float[np.ndarray, "rows series"], keys: Keys, newest: float = QUICK
+) -> Float[np.ndarray, "rows series"]:
     """The exponential mean over the rows with a row's key, up to and including it. Gaps are left out."""
     seen, previous = np.isfinite(values), previous_rows(keys)
     sums = np.zeros((len(values) + 1, 2, values.shape[1]), values.dtype)  # The last row stands for no row.
     sums[:-1, 0], sums[:-1, 1] = np.where(seen, values, 0), seen
     cycle = pd.Series(keys).groupby(keys).cumcount()
     for _, rows in sorted(cycle.groupby(cycle).indices.items()):
-        sums[rows] += (1 - FORGETTING) * sums[previous[rows]]
+        sums[rows] += (1 - newest) * sums[previous[rows]]
     with np.errstate(invalid="ignore"):
         return sums[:-1, 0] / sums[:-1, 1]

@@ -51,10 +51,11 @@ def made_up_series(rows: int, groups: int, size: int, seasons: Sequence[int]) ->
     # A small exponent keeps the parts additive, and a large one makes them factors.
     series = np.exp(amount(0.05, 1.2) * (series - series.mean(0)) / series.std(0))
     # Some rest at zero for part of the time, as sunshine does. Some are small counts, and some come in lumps.
-    kind, floor = uniform(0, 1), np.median(series, axis=0)
-    spells = (series <= floor).cumsum(axis=0) % rows  # Each has a height of its own.
-    heights = np.take_along_axis(rng.uniform(uniform(0, 0.6), 1, series.shape), spells, axis=0)
-    resting = np.maximum(series - floor, 0) * heights * np.exp(amount(0.03, 0.5) * rng.normal(size=series.shape))
+    kind, light = uniform(0, 1), season(seasons[0]) if seasons[0] > 1 else np.log(series)
+    light = np.maximum(light + amount(0.01, 0.5) * np.log(series) - uniform(-0.7, 0.5), 0)
+    spells = (light == 0).cumsum(axis=0) % rows  # Each has a height of its own.
+    heights = np.take_along_axis(rng.uniform(uniform(0, 0.7), 1, series.shape), spells, axis=0)
+    resting = light * heights * np.exp(amount(0.02, 0.4) * rng.normal(size=series.shape))
     counts = rng.poisson(np.minimum(series**0.5 * amount(0.05, 3), 1e6))
     lumps = (rng.random(series.shape) < uniform(0.05, 0.8)) * (1 + counts + rng.poisson(uniform(0, 4), series.shape))
-    return np.select([kind < 0.07, kind < 0.13, kind < 0.2], [resting, counts, lumps], series).reshape(rows, -1)
+    return np.select([kind < 0.12, kind < 0.18, kind < 0.25], [resting, counts, lumps], series).reshape(rows, -1)

@@ -86,7 +86,7 @@ def test_the_paths_of_a_periodic_series_are_its_future_and_decode_to_it():
     panel, patch, origin = Panel(table, TaskConfig("level", horizon=60)), np.array([0]), np.array([400])
     source = Profiles.fit(panel).source(panel, np.array([[0, 1, 2]]))
     paths, (targets, _) = source.inputs(patch, origin).paths, source.targets(patch, origin)
-    np.testing.assert_allclose(paths, targets[..., None].repeat(6, axis=-1), atol=1e-4)
+    np.testing.assert_allclose(paths, targets[..., None].repeat(8, axis=-1), atol=1e-4)
     np.testing.assert_allclose(source.values(targets[..., None], patch, origin)[0, ..., 0], table[401:461], atol=1e-3)
 
 
@@ -105,7 +105,8 @@ def test_the_untrained_network_forecasts_its_base_and_the_loss_is_the_pinball_lo
     model, patch = model_of(Renderer.fit(TINY, panel)), np.array([0])
     network = nnx.merge(model.graph, model.initial_states()[0].params)
     base = stats.lognorm.ppf(QUANTILE_LEVELS, rng.uniform(0.2, 1, (1, 6, 4, 1))).astype(np.float32)
-    inputs = model.transform.source(panel, model.pixels).inputs(patch, np.array([300]))._replace(base=base)
+    inputs = model.transform.source(panel, model.pixels).inputs(patch, np.array([300]))
+    inputs = inputs._replace(base=base, spreads=0 * inputs.spreads)
     batch = Examples(inputs, patch, *rng.random((2, 1, 6, 4)))
     loss = jax.vmap(lambda key: Pinball()(network, batch, key, Mode(axis="devices")), axis_name="devices")
     errors = batch.targets[..., None] - base
@@ -200,7 +201,6 @@ def test_solar_nights_are_zero(solar):
     assert rows.q10.min() == 0 and (night.q90 < 0.01 * night.series.map(solar.panel.table.max())).all()
 
 
-@pytest.mark.xfail(reason="It is 0.69 on these ten days. The deciles of the 40 noons before them cover 0.70.")
 def test_solar_bands_cover_the_files_last_noons(solar):
     assert 0.7 < noon_coverage(srvp.evaluate(solar, baselines="none").forecasts) < 0.9
 

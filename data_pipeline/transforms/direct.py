@@ -29,8 +29,10 @@ class Inputs(NamedTuple):
     """Simple forecasts, which the network weighs."""
     offsets: Float[np.ndarray, "clips pixels offsets"]
     """More of them, which are the same at every step."""
+    spreads: Float[np.ndarray, "clips steps pixels spreads"]
+    """The typical errors of such forecasts. The network weighs them too, to widen the base."""
     base: Float[np.ndarray, "clips #steps #pixels #levels"]
-    """The scale of a normal distribution around zero, or else quantiles. The untrained network forecasts this."""
+    """The scale of a normal distribution around zero, or else quantiles. The network starts from this."""
     present: Bool[np.ndarray, "clips pixels"]
     trust: Float[np.ndarray, " clips"]
     """From 0 to 1: how much the weights of particular series count. Few rows cannot teach them."""

@@ -1,4 +1,4 @@
-"""For series with a level and seasons: recent rows, seasonal profiles and covariates, in each series' recent scale.
+"""For a series with seasons: recent rows, seasonal profiles, neighbours and covariates, in its recent scale.
 
 Levels and scales are running means. So a clip in training is treated just as a forecast is, and so is a new series.
 """
@@ -11,8 +11,10 @@ import pandas as pd
 from jaxtyping import Float
 
 from data_pipeline.covariates import Categories, as_numbers, categories_of
+from data_pipeline.neighbours import nearest, neighbourhood_means
 from data_pipeline.panel import Panel
-from data_pipeline.seasons import Calendar, previous_rows, profile
+from data_pipeline.placement import correlations
+from data_pipeline.seasons import QUICK, SLOW, Calendar, previous_rows, profile
 from data_pipeline.synthetic import made_up_series
 from data_pipeline.targets import Rows
 from data_pipeline.transforms.base import Numbers
@@ -21,7 +23,7 @@ from data_pipeline.transforms.direct import Clips, DirectTransform, Inputs, Pixe
 FRAME_ROWS = 8
 """The rows in each of the `task.context` frames."""
 RECENT = 12
-"""The rows for which the departures from the profiles are shown, and each past covariate."""
+"""The rows for which the departures from the profiles are shown, the neighbours, and each past covariate."""
 FARTHEST = 30
 """In scales from the centre."""
 BELOW_ZERO = 0.75
@@ -43,6 +45,9 @@ class Profiles(DirectTransform):
     """Of the `known` covariates and the `past` ones."""
     moments: dict[str, list[list[float]]]
     """Their features' means and deviations."""
+    neighbours: list[list[int]]
+    weights: list[list[float]]
+    """Of each series' neighbours."""
 
     @classmethod
     def fit(cls, history: Panel) -> Self:
@@ -55,17 +60,14 @@ class Profiles(DirectTransform):
             deviation = table.std().mask((table.isin([0, 1]) | table.isna()).all(), 0.5)
             moments[kind] = [table.mean().fillna(0).tolist(), deviation.where(deviation > 0, 1).tolist()]
         calendar = list(Calendar.of(history.dates, history.season))
-        return cls(calendar, [], categories, moments).with_series(history)
+        return cls(calendar, [], categories, moments, *nearest(correlations(_moves(history)))).with_series(history)
 
     def with_series(self, history: Panel) -> Self:
         never_negative = ~(history.table < 0).any().to_numpy()
         return replace(self, roots=[*self.roots, *never_negative[len(self.roots) :].tolist()])
 
     def layout_moves(self, history: Panel) -> Rows:
-        """Over half a horizon, and without the season, which even unrelated series share."""
-        table = history.table.mask(history.wild)
-        usual = table.groupby(np.arange(len(table)) % history.season).transform("mean")
-        return (table - usual).diff(max(history.task.horizon // 2, 1)).to_numpy()
+        return _moves(history)
 
     def encode(self, panel: Panel) -> Numbers:
         video = self.source(panel, np.arange(len(panel.series))[None])
@@ -80,7 +82,9 @@ class Profiles(DirectTransform):
         patches = max(MADE_UP_VALUES // (len(dates) * pixels), 8)
         values = made_up_series(len(dates), patches, pixels, Calendar(*self.calendar).lengths)
         panel, places = Panel(pd.DataFrame(values, dates), history.task), np.arange(patches * pixels)
-        return replace(self, roots=[True] * len(places)).source(panel, places.reshape(patches, pixels))
+        neighbours, weights = nearest(correlations(_moves(panel)) * (places[:, None] // pixels == places // pixels))
+        made = replace(self, roots=[True] * len(places), neighbours=neighbours, weights=weights)
+        return made.source(panel, places.reshape(patches, pixels))
 
     def covariates(self, kind: str, panel: Panel, pixels: Pixels) -> Float[np.ndarray, "rows patches pixels features"]:
         """Standardised. A missing value counts as the mean."""
@@ -92,6 +96,13 @@ class Profiles(DirectTransform):
         )
         own = numbers[:, pixels] if numbers.shape[1] > 1 else numbers[:, None]
         return np.broadcast_to(own, (len(panel), *pixels.shape, len(mean)))
+
+
+def _moves(history: Panel) -> Rows:
+    """Over half a horizon, and without the season, which even unrelated series share."""
+    table = history.table.mask(history.wild)
+    usual = table.groupby(np.arange(len(table)) % history.season).transform("mean")
+    return (table - usual).diff(max(history.task.horizon // 2, 1)).to_numpy()
 
 
 def _over(values: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -106,7 +117,8 @@ class ProfileVideo:
         calendar, self.task = Calendar(*transform.calendar), panel.task
         keys, self.calendar = calendar.keys(panel.dates), calendar.features(panel.dates)
         self.trust = calendar.span / (calendar.span + HALF_TRUST * calendar.spacing)
-        self.previous = [previous_rows(key) for key in keys]
+        cycles = [*((key, QUICK) for key in keys), (keys[0], SLOW)]
+        self.previous = [previous_rows(key) for key, _ in cycles]
         self.known, self.past = (transform.covariates(kind, panel, pixels) for kind in ("known", "past"))
 
         def channels(*tables: pd.DataFrame | np.ndarray) -> Float[np.ndarray, "rows patches pixels channels"]:
@@ -128,8 +140,8 @@ class ProfileVideo:
         filled = seen.fillna(usual + (seen - usual).ffill()).fillna(seen.ffill())
         self.filled, self.gaps = channels(filled)[..., 0], channels(seen.isna())[..., 0] > 0
         self.present = np.isfinite(self.filled)
-        means = (profile(seen.to_numpy(), key) for key in keys)
-        self.profiles = [channels(m, profile(np.abs(seen.to_numpy() - m), k)) for m, k in zip(means, keys, strict=True)]
+        means = ((profile(seen.to_numpy(), *cycle), cycle) for cycle in cycles)
+        self.profiles = [channels(mean, profile(np.abs(seen.to_numpy() - mean), *cycle)) for mean, cycle in means]
 
         span = max(calendar.season, RECENT)
 
@@ -141,6 +153,15 @@ class ProfileVideo:
         lasting = mean(swings, 32)
         self.scales = channels(0.7 * mean(swings, 2) + 0.3 * lasting, lasting, mean(seen.diff().abs(), 1))
         self.scales[np.isnan(self.scales)] = 0
+        del seen, usual, filled, swings, lasting
+
+        # Neighbours show how far they are from their mean, and from their profile.
+        like, smoothed = self.previous[len(keys) > 1], self.profiles[len(keys) > 1][..., 0]
+        around = []
+        for centre in self.levels[..., -1], np.where(like[:, None, None] < 0, self.filled, smoothed[like]):
+            apart = _or_zero(_over(self.filled - centre, self.scales[..., 1])).reshape(len(panel), -1)
+            around += neighbourhood_means(apart, pixels.ravel(), transform.neighbours, transform.weights)
+        self.around = channels(*around)
 
     def _units(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's centre and scale. The longer the horizon, the more rows the centre is the mean of."""
@@ -181,6 +202,8 @@ class ProfileVideo:
             return array.reshape(len(array), self.task.context, FRAME_ROWS, *array.shape[2:]).mean(axis=2)
 
         known, past = (covariates[before, patch].swapaxes(2, 3) for covariates in (self.known, self.past))
+        around = self.around[before[:, -recent:], patch].swapaxes(2, 3)
+        lasting = _over(self.scales[origins, patches, :, 1], scale)
         parts = [
             values,
             3 * np.diff(values[:, -FRAME_ROWS:], axis=1),
@@ -190,6 +213,8 @@ class ProfileVideo:
             2 * np.tanh(_over(centre + self.first[patches], scale) / 8),
             np.isnan(paths[:, 0, ::2]),
             by_frame(self.gaps[before, patch] | (rows[:, :length, None] < 0)),
+            2 * (around[:, :-1] - around[:, -1:]) * lasting[:, None, None],
+            around[:, -1],
             by_frame(known),
             by_frame(past),
             past[:, -recent:],
@@ -200,10 +225,12 @@ class ProfileVideo:
         covariates = self.known[after, patch], self.known[np.where(like < 0, after, like), patch]
         ahead = np.concatenate([paths, 2 * spreads, *(part.swapaxes(2, 3) for part in covariates)], axis=2)
         offsets = np.concatenate([departures[:, -1], departures.mean(axis=1), values[:, -1]], axis=1)
-        summary, ahead, paths, offsets = (_or_zero(part).swapaxes(-1, -2) for part in (summary, ahead, paths, offsets))
-        base = np.full((len(origins), 1, 1, 1), 0.5, np.float32)
+        summary, ahead, paths, offsets, spreads = (
+            _or_zero(part).swapaxes(-1, -2) for part in (summary, ahead, paths, offsets, spreads)
+        )
+        base = np.full((len(origins), 1, 1, 1), 0.3, np.float32)
         present, trust = self.present[origins, patches], np.full(len(origins), self.trust, np.float32)
-        return Inputs(summary, ahead, self.calendar[after], paths, offsets, base, present, trust)
+        return Inputs(summary, ahead, self.calendar[after], paths, offsets, spreads, base, present, trust)
 
     def targets(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
         centre, scale = self._units(patches, origins)

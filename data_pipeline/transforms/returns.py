@@ -69,7 +69,7 @@ class ReturnVideo:
         base = np.broadcast_to(self.shape[:, None], (len(origins), len(self.shape), 1, len(QUANTILE_LEVELS)))
         nothing = np.zeros_like(ahead)
         present, trust = self.present[origins, patches], np.ones(len(origins), np.float32)
-        return Inputs(past, ahead, nothing[:, :, 0], nothing, nothing[:, 0], base, present, trust)
+        return Inputs(past, ahead, nothing[:, :, 0], nothing, nothing[:, 0], ahead[..., :0], base, present, trust)
 
     def targets(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
         centre, width = self._units(patches, origins)

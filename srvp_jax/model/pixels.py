@@ -72,8 +72,8 @@ class PerPatch(nnx.Module):
 
 
 class Mixing(nnx.Module):
-    """Each pixel reads the frame's mean, and learns which pixels to weigh more: a convolution as wide as the frame,
-    whose kernel differs from pixel to pixel."""
+    """What each pixel reads of its frame. It starts as the mean, and learns which pixels to weigh more: a convolution
+    as wide as the frame, whose kernel differs from pixel to pixel."""
 
     def __init__(self, size: int, patches: int, pixels: int, rngs: nnx.Rngs) -> None:
         self.heads = math.gcd(size, HEADS)
@@ -86,7 +86,7 @@ class Mixing(nnx.Module):
         shown = inputs.present[:, None, None]
         kernels = shown * (self.kernels(patches, inputs.trust) + 1 / jnp.maximum(shown.sum(axis=-1, keepdims=True), 1))
         heads = normalised(state).reshape(*state.shape[:2], self.heads, -1)
-        return state + self.out(jnp.einsum("bhij,bjhc->bihc", kernels, heads).reshape(state.shape))
+        return self.out(jnp.einsum("bhij,bjhc->bihc", kernels, heads).reshape(state.shape))
 
 
 class PixelEncoder(nnx.Module):

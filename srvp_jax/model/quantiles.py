@@ -20,7 +20,8 @@ FRAME_ROWS, MOST_FRAMES = 24, 3
 """A predicted frame holds up to this many rows, or more where the horizon would take more frames than this."""
 EMBEDDING = 16
 FORGET = 0.2
-"""How often training hides a pixel's embedding, or its calendar. The network must then read the series itself."""
+"""How often training hides a pixel's embedding, its calendar, or its frame. It must then read the series itself."""
+UNTRAINED_WIDTH = np.log1p(np.exp(-0.5)).item()
 UNKNOWN = 2**30
 """The patch of series that have no weights of their own."""
 
@@ -36,7 +37,8 @@ class QuantileVideo(nnx.Module):
         self.levels, self.rate = tuple(levels.tolist()), config.dropout
         self.frames, calendar = min(-(-steps // FRAME_ROWS), MOST_FRAMES), like.calendar.shape[-1]
         self.rows, size = -(-steps // self.frames), config.state_size
-        counts = dict(shift=1, paths=like.paths.shape[-1], offsets=like.offsets.shape[-1], width=1, shape=len(levels))
+        counts = dict(shift=1, paths=like.paths.shape[-1], offsets=like.offsets.shape[-1])
+        counts |= dict(widths=1 + like.spreads.shape[-1], shape=len(levels))
         sizes = Sizes(past + calendar + EMBEDDING, ahead + calendar, self.rows, tuple(counts.items()))
         backbone = replace(backbone, sizes=sizes)
 
@@ -54,7 +56,7 @@ class QuantileVideo(nnx.Module):
         calendar = inputs.calendar[:, None] * dropout.kept((*pixels, 1, 1), FORGET)
         embedding = self.embedding(patches, inputs.trust) * dropout.kept((*pixels, 1), FORGET)
         state = self.encoder(jnp.concatenate([squashed(inputs.past), calendar[:, :, 0], embedding], axis=-1), dropout)
-        return self.mixing(state, patches, inputs), calendar
+        return state + self.mixing(state, patches, inputs) * dropout.kept((*pixels, 1), FORGET), calendar
 
     def __call__(
         self, inputs: Inputs, patches: Int[Array, " clips"], key: Array | None = None
@@ -79,10 +81,8 @@ class QuantileVideo(nnx.Module):
         shift = of["shift"][..., 0] + 0.3 * self.linear(squashed(inputs.past))
         shift += (of["paths"] * paths).sum(axis=-1) + (of["offsets"] * inputs.offsets[:, :, None]).sum(axis=-1)
         base = base if base.shape[-1] > 1 else base * ndtri(self.levels).astype(np.float32)
-        median, width = (
-            base[..., len(self.levels) // 2, None],
-            nnx.softplus(of["width"] - 0.5) / np.log1p(np.exp(-0.5)).item(),
-        )
+        median, widths = base[..., len(self.levels) // 2, None], nnx.softplus(of["widths"] - 0.5) / UNTRAINED_WIDTH
+        width = widths[..., :1] + (widths[..., 1:] * inputs.spreads.swapaxes(1, 2)).sum(axis=-1, keepdims=True)
         return (median + shift[..., None] + width * (base - median + of["shape"] / 4)).swapaxes(1, 2)
 
 
