@@ -15,6 +15,7 @@ from scipy import stats
 
 import srvp_jax as srvp
 from data_pipeline.covariates import SHARED
+from data_pipeline.neighbours import DOUBT, NEAR, WIDE, nearest, neighbourhood_means
 from data_pipeline.panel import Panel
 from data_pipeline.seasons import profile
 from data_pipeline.settings import TaskConfig
@@ -60,6 +61,33 @@ def test_a_profile_is_the_exponential_mean_of_like_rows():
     values, keys = np.where(rng.random((200, 2)) < 0.2, np.nan, rng.normal(size=(200, 2))), rng.integers(7, size=200)
     expected = pd.DataFrame(values).groupby(keys).ewm(alpha=0.25).mean().droplevel(0).sort_index()
     np.testing.assert_allclose(profile(values, keys), expected)
+
+
+@given(st.integers(1, 50), st.integers(0, 99))
+def test_a_neighbourhood_is_the_mean_of_the_most_correlated_series(count, seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(60, count)) + rng.normal(size=(60, 1)) * rng.normal(size=count))
+    related, series = table.corr(), rng.permutation([*range(count), -1, count])  # With a blank, and a new series.
+    values = table.reindex(columns=series, fill_value=1e6).to_numpy()
+    for size, means in zip((NEAR, WIDE), neighbourhood_means(values, series, *nearest(related.to_numpy())), strict=True):
+        expected = pd.DataFrame(0.0, table.index, series)
+        for name in table:
+            weights = related[name].drop(name).clip(lower=0).nlargest(size) ** 2
+            expected[name] = table[weights.index] @ weights / (weights.sum() + DOUBT)
+        np.testing.assert_allclose(means, expected, atol=0.01)
+
+
+def test_a_pixel_sees_its_neighbours_in_other_frames_and_no_unrelated_series():
+    shock, table = np.random.default_rng(1).normal(0, 3, (500, 1)), hourly()
+    table += shock * [1, 1, -1]
+    transform, task = Profiles.fit(Panel(table, TINY.task)), TINY.task
+
+    def first_pixel(moved):
+        source = transform.source(Panel(table.assign(**moved), task), np.arange(3)[:, None])
+        return source.inputs(np.array([0]), np.array([450])).past
+
+    assert not np.allclose(first_pixel({}), first_pixel({"s1": table.s1.mask(table.index == table.index[450], 0)}))
+    np.testing.assert_array_equal(first_pixel({}), first_pixel({"s2": table.s2[::-1].to_numpy()}))
 
 
 @given(st.integers(0, 440), st.sampled_from([1, 6, 50]), st.sampled_from(["h", "2D", "D", "MS"]))
