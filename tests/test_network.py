@@ -69,7 +69,9 @@ def test_a_neighbourhood_is_the_mean_of_the_most_correlated_series(count, seed):
     table = pd.DataFrame(rng.normal(size=(60, count)) + rng.normal(size=(60, 1)) * rng.normal(size=count))
     related, series = table.corr(), rng.permutation([*range(count), -1, count])  # With a blank, and a new series.
     values = table.reindex(columns=series, fill_value=1e6).to_numpy()
-    for size, means in zip((NEAR, WIDE), neighbourhood_means(values, series, *nearest(related.to_numpy())), strict=True):
+    for size, means in zip(
+        (NEAR, WIDE), neighbourhood_means(values, series, *nearest(related.to_numpy())), strict=True
+    ):
         expected = pd.DataFrame(0.0, table.index, series)
         for name in table:
             weights = related[name].drop(name).clip(lower=0).nlargest(size) ** 2

@@ -1,11 +1,12 @@
 """The compiled step of a run, and the batches that feed it."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 
 import jax
+import numpy as np
 from flax import nnx
 from jax.sharding import Mesh
 
@@ -38,6 +39,7 @@ class Stepper:
     """Takes the steps that follow `step` finished ones.
 
     For each of those steps, `load()` yields this host's share of each network's batch, in the shape of `blank`.
+    `decays` has a factor on each network's weight decay.
     """
 
     def __init__(
@@ -50,7 +52,9 @@ class Stepper:
         devices: Devices,
         states: list[TrainState],
         step: int,
+        decays: Sequence[float] = (),
     ) -> None:
+        self.decays = np.array(decays or [1] * len(states), np.float32)
         self.config, self.devices, self.step, self.states = config.train, devices, step, devices.replicate(states)
         example = self.states[0], devices.split(blank), hyper_at(config.train, 0)
         self.mode = Mode(half=takes_half(config))
@@ -78,6 +82,7 @@ class Stepper:
         metrics = []
         for member, batch in enumerate(next(self.batches)):
             hyper = hyper_at(self.config, self.step, member)
+            hyper = hyper._replace(weight_decay=hyper.weight_decay * self.decays[member])
             self.states[member], own = self.compiled(self.states[member], self.devices.split(batch), hyper)
             metrics.append(own)
         self.step += 1

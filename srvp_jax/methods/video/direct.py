@@ -31,6 +31,8 @@ from srvp_jax.training.stepper import Stepper
 
 FULL_BATCH_STEPS = 24
 """Beyond this horizon a batch has fewer series, so that a step costs about the same."""
+MORE_PASSES = 1, 2, 4, 8
+"""The members' factors on the passes. More weight decay holds the later ones back, and their errors differ more."""
 SHAPE_ROWS = 32
 """Of the blank panel that shows the shapes of a transform's inputs."""
 VALUES_AT_ONCE = 2**13
@@ -114,12 +116,13 @@ class QuantileModel:
         # Series move together, so a row's first value teaches more than the others, and counts twice.
         values = history.observed[: stops[0]].sum() + history.observed[: stops[0]].any(axis=1).sum()
         real = config.train.passes * values / (config.train.steps * clips * pixels)
+        shares = np.minimum(real * np.resize(MORE_PASSES, len(states)), 1)
         made_up = self.transform.made_up(history, pixels) if real < 1 else None
         others = made_up and Draws(made_up, len(made_up.present) - horizon)
 
         def batch(step: int, member: int) -> Examples:
             rng = np.random.default_rng([config.train.seed, member, step])
-            count = rng.binomial(clips, real) if others else clips
+            count = rng.binomial(clips, shares[member]) if others else clips
             parts = [draws[member](rng, count)] if count else []
             if others and count < clips:
                 made = others(rng, clips - count)
@@ -130,7 +133,8 @@ class QuantileModel:
         def load() -> Iterator[list[Examples]]:
             return ([batch(at, member) for member in range(len(states))] for at in range(step, config.train.steps))
 
-        return Stepper(config, self.graph, Pinball(), batch(0, 0), load, devices, states, step)
+        decays = np.sqrt(shares / shares[0]).tolist() if others else ()
+        return Stepper(config, self.graph, Pinball(), batch(0, 0), load, devices, states, step, decays)
 
     def forecasters(self, states: Sequence[TrainState]) -> tuple[Forecaster, Forecaster]:
         return QuantileForecaster(self, states), QuantileForecaster(self, states[:1])
