@@ -162,6 +162,16 @@ def test_only_later_members_learn_from_the_validation_span_and_batches_follow_th
     np.testing.assert_array_equal(targets(tables[0], 15), ours[15:])
 
 
+def test_later_members_see_short_data_more_often_and_decay_more():
+    config = TINY.override(model={"members": 3}, train={"steps": 300, "passes": 2})
+    panel = Panel(hourly(), config.task)
+    model = model_of(Renderer.fit(config, panel))
+    stepper = model.stepper(panel, split_history(panel, 0.05), Devices.for_batch(1), model.initial_states(), 0)
+    pixels = 4 * np.sum([[(batch.patches == 0).sum() for batch in members] for members in stepper.batches], axis=0)
+    np.testing.assert_allclose(pixels / (475 * (3 + 1)), [2, 4, 8], rtol=0.1)
+    np.testing.assert_allclose(stepper.decays**2, [1, 2, 4], rtol=1e-6)
+
+
 def test_forecasts_do_not_look_ahead(tmp_path_factory):
     assert_no_look_ahead(lambda: VideoMethod(TINY, tmp_path_factory.mktemp("run")), hourly(), TINY.task, origins=30)
 

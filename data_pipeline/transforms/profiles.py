@@ -157,11 +157,12 @@ class ProfileVideo:
 
         # Neighbours show how far they are from their mean, and from their profile.
         like, smoothed = self.previous[len(keys) > 1], self.profiles[len(keys) > 1][..., 0]
-        around = []
-        for centre in self.levels[..., -1], np.where(like[:, None, None] < 0, self.filled, smoothed[like]):
+
+        def around(centre: np.ndarray) -> np.ndarray:
             apart = _or_zero(_over(self.filled - centre, self.scales[..., 1])).reshape(len(panel), -1)
-            around += neighbourhood_means(apart, pixels.ravel(), transform.neighbours, transform.weights)
-        self.around = channels(*around)
+            return channels(*neighbourhood_means(apart, pixels.ravel(), transform.neighbours, transform.weights))
+
+        self.around = around(self.levels[..., -1]), around(np.where(like[:, None, None] < 0, np.nan, smoothed[like]))
 
     def _units(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's centre and scale. The longer the horizon, the more rows the centre is the mean of."""
@@ -202,7 +203,7 @@ class ProfileVideo:
             return array.reshape(len(array), self.task.context, FRAME_ROWS, *array.shape[2:]).mean(axis=2)
 
         known, past = (covariates[before, patch].swapaxes(2, 3) for covariates in (self.known, self.past))
-        around = self.around[before[:, -recent:], patch].swapaxes(2, 3)
+        around = np.concatenate([means[before[:, -recent:], patch] for means in self.around], -1).swapaxes(2, 3)
         lasting = _over(self.scales[origins, patches, :, 1], scale)
         parts = [
             values,
