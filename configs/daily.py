@@ -9,7 +9,7 @@ from srvp_jax.config import Config, load_config
 def get_config() -> Config:
     return load_config("series").override(
         task={"target": "change", "horizon": 10},
-        layout={"patch": 3},
+        layout={"patch": 3, "split_patch": None},
         video={"encoding": "returns"},
         model={"widths": (32,), "state_size": 32, "dynamics_width": 32, "encoding_size": 8, "members": 3},
         train={"steps": 300, "learning_rate": 1e-3, "weight_decay": 1.0, "checkpoint_every": 100},

@@ -9,7 +9,7 @@ from srvp_jax.config import Config
 def get_config() -> Config:
     return Config().override(
         task={"target": "level", "horizon": 24},
-        layout={"patch": 4},
+        layout={"patch": 4, "split_patch": 2},
         video={"encoding": "profiles"},
         model={
             "objective": "pinball",

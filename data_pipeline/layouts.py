@@ -83,11 +83,13 @@ def _given_grid(series: tuple[str, ...], config: LayoutConfig) -> Layout | None:
 
 
 def _learned(training: Panel, config: LayoutConfig, moves: Rows) -> Layout:
-    series = training.series
-    if config.patch == 1:
+    series, side = training.series, config.patch
+    if len(series) > side**2:
+        side = min(side, config.split_patch or side)
+    if side == 1:
         return Layout(series, (1, 1), tuple((i, 0, 0) for i in range(len(series))))
-    width = min(math.ceil(math.sqrt(len(series))), config.patch)
-    shape = min(math.ceil(len(series) / width), config.patch), width
+    width = min(math.ceil(math.sqrt(len(series))), side)
+    shape = min(math.ceil(len(series) / width), side), width
     affinity = placement.correlations(moves)
     if config.kind == "shuffled":
         affinity = -affinity

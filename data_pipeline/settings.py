@@ -106,6 +106,9 @@ class LayoutConfig:
     """Groups of comma-separated names, such as sectors, to be kept together in a learned grid."""
     patch: int = 3
     """The most tiles along a frame's side. More series are cut into several frames, which share one model."""
+    split_patch: int | None = None
+    """Where a learned grid has to be cut into several frames, these have at most this many tiles along a side."""
 
     def __post_init__(self) -> None:
         require_positive("layout", self, "patch")
+        require(self.split_patch is None or self.split_patch > 0, "--layout.split_patch must be above zero.")
