@@ -39,6 +39,14 @@ def test_the_grid_is_the_smallest_near_square(series, shape):
     assert make_layout(Panel(random_prices(40, series)), LayoutConfig(), 64).shape == shape
 
 
+@pytest.mark.parametrize(
+    ("series", "patch", "shape", "patches"), [(16, 4, (4, 4), 1), (17, 4, (2, 2), 5), (3, 1, (1, 1), 3)]
+)
+def test_only_a_grid_that_needs_several_frames_takes_the_smaller_ones(series, patch, shape, patches):
+    layout = make_layout(Panel(random_prices(40, series)), LayoutConfig(patch=patch, split_patch=2), 64)
+    assert (layout.shape, layout.patches, len(set(layout.cells))) == (shape, patches, series)
+
+
 def test_related_series_are_neighbours_unless_shuffled():
     panel, twins = families(4, 2), [(f"S{i}", f"S{i + 4}") for i in range(4)]
     learned, shuffled = (make_layout(panel, LayoutConfig(kind=kind), 64) for kind in ("grid", "shuffled"))
