@@ -19,7 +19,7 @@ ALLOCATOR = (
     "glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1:glibc.malloc.trim_threshold=68719476736:glibc.malloc.hugetlb=1"
 )
 WARM_SECONDS, ROUND_SECONDS = 10, 2
-"""The first few calls still fault memory in."""
+"""On a CPU, the first few calls still fault memory in."""
 
 
 def serve(prepare: Callable[[dict[str, Any]], Callable[[], object]]) -> None:

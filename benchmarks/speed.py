@@ -23,6 +23,8 @@ from srvp_jax.config import load_config
 
 HERE = Path(__file__).parent.resolve()
 ALL_FRAMES = 15
+TEST_ORIGINS = 243
+"""Those of the paper's test year."""
 Job = dict[str, Any]
 ONE_GPU = {  # Contestants share it.
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -42,6 +44,8 @@ class Flags:
     """Default: 16 on a CPU, 128 on a GPU."""
     precisions: tuple[Literal["float32", "bfloat16"], ...] = ()
     """Default: both on a CPU, bfloat16 on a GPU."""
+    loader: Literal["tfdata", "memory"] = "tfdata"
+    """`memory` needs no TensorFlow."""
     size: int = 64
     """The side of a frame. The official SRVP has only 64."""
     rounds: int = 5
@@ -71,7 +75,7 @@ def training_jobs(flags: Flags, gpu: bool, preset: bool) -> list[Job]:
 
 
 def forecast_jobs(gpu: bool) -> list[Job]:
-    job = {"batch": 48 if gpu else 6, "samples": 16}
+    job = {"batch": TEST_ORIGINS if gpu else 6, "samples": 16}
     return [job | {"who": "ours"}, *(job | {"who": "official", "compile": c} for c in [False, True][: 1 + gpu])]
 
 
@@ -84,7 +88,7 @@ def start(job: Job, python: str, flags: Flags, gpu: bool) -> Contestant:
     command = (
         f"--config full_cpu --data sample --video.size {flags.size} --train.batch_size {job['batch']} "
         f"--train.decoded_frames {job['decoded']} --train.precision {job['precision']} --train.steps 1000000 "
-        f"--train.checkpoint_every 1000000 --train.log_every {20 if gpu else 1}"
+        f"--train.checkpoint_every 1000000 --train.log_every {20 if gpu else 1} --data.loader {flags.loader}"
     )
     return Training(python, command.split(), ONE_GPU)
 
@@ -100,7 +104,7 @@ def race(jobs: list[Job], flags: Flags, gpu: bool) -> list[Job]:
                 print("starting", named, file=sys.stderr)
                 contestant = stack.enter_context(closing(start(job, os.path.abspath(python), flags, gpu)))
                 contestant.rate(0)
-                contestant.rate(WARM_SECONDS)
+                contestant.rate(ROUND_SECONDS if gpu else WARM_SECONDS)
                 entries.append((named, contestant, []))
         for _ in range(flags.rounds):
             for _, contestant, rates in entries:

@@ -69,8 +69,9 @@ class Heatmap:
         self, known: Bool[np.ndarray, "stretches frames series"], patches: Int[np.ndarray, " stretches"]
     ) -> Bool[np.ndarray, "stretches frames height width 1"]:
         """The pixels that show something that is known."""
-        known = np.pad(known, [(0, 0), (0, 0), (0, 1)])
-        return np.stack([own[:, self.series_of_pixel[patch], None] for own, patch in zip(known, patches, strict=True)])
+        known, series = np.pad(known, [(0, 0), (0, 0), (0, 1)]), self.series_of_pixel[patches, ..., None]
+        # Indexing would lay the frames innermost, and each step would wait for a transpose.
+        return np.stack([own.take(pixels, axis=1) for own, pixels in zip(known, series, strict=True)])
 
     def read(
         self, averages: Float[np.ndarray, "*any patches tiles channels"]
