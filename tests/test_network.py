@@ -1,6 +1,7 @@
 """The quantile network of configs/series.py, its transform, and series as they come."""
 
 import dataclasses
+import tracemalloc
 from pathlib import Path
 
 import jax
@@ -15,7 +16,7 @@ from scipy import stats
 
 import srvp_jax as srvp
 from data_pipeline.covariates import SHARED
-from data_pipeline.neighbours import DOUBT, NEAR, WIDE, nearest, neighbourhood_means
+from data_pipeline.neighbours import DOUBT, NEAR, WIDE, nearest, nearest_in_groups, neighbourhood_means
 from data_pipeline.panel import Panel
 from data_pipeline.seasons import profile
 from data_pipeline.settings import TaskConfig
@@ -68,6 +69,7 @@ def test_a_neighbourhood_is_the_mean_of_the_most_correlated_series(count, seed):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(rng.normal(size=(60, count)) + rng.normal(size=(60, 1)) * rng.normal(size=count))
     related, series = table.corr(), rng.permutation([*range(count), -1, count])  # With a blank, and a new series.
+    table = table.mask(rng.random(table.shape) < 0.2)
     values = table.reindex(columns=series, fill_value=1e6).to_numpy()
     for size, means in zip(
         (NEAR, WIDE), neighbourhood_means(values, series, *nearest(related.to_numpy())), strict=True
@@ -75,7 +77,8 @@ def test_a_neighbourhood_is_the_mean_of_the_most_correlated_series(count, seed):
         expected = pd.DataFrame(0.0, table.index, series)
         for name in table:
             weights = related[name].drop(name).clip(lower=0).nlargest(size) ** 2
-            expected[name] = table[weights.index] @ weights / (weights.sum() + DOUBT)
+            others = table[weights.index]
+            expected[name] = (others * weights).sum(axis=1) / ((others.notna() * weights).sum(axis=1) + DOUBT)
         np.testing.assert_allclose(means, expected, atol=0.01)
 
 
@@ -90,6 +93,20 @@ def test_a_pixel_sees_its_neighbours_in_other_frames_and_no_unrelated_series():
 
     assert not np.allclose(first_pixel({}), first_pixel({"s1": table.s1.mask(table.index == table.index[450], 0)}))
     np.testing.assert_array_equal(first_pixel({}), first_pixel({"s2": table.s2[::-1].to_numpy()}))
+    np.testing.assert_array_equal(first_pixel({"s1": table.s1[:300]}), first_pixel({"s1": np.nan}))  # It has ended.
+
+
+def test_made_up_series_for_a_short_history_take_little_memory_and_neighbour_their_own_frame():
+    history = Panel(hourly(24), TINY.task)
+    tracemalloc.start()
+    made = Profiles.fit(history).made_up(history, 4)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert made.present[0].size > 16_000 and peak < 2**29  # One matrix of their correlations would take 2 GB.
+    moves = np.random.default_rng(0).normal(size=(50, 3))[:, [0, 1, 0, 2, 2, 1]]
+    neighbours, weights = nearest_in_groups(moves, 3)
+    assert [(neighbours[i][0], weights[i][0]) for i in (0, 2, 3, 4)] == [(2, 1), (0, 1), (4, 1), (3, 1)]
+    assert set(neighbours[1]) == {0, 1, 2} and set(neighbours[5]) == {3, 4, 5}
 
 
 @given(st.integers(0, 440), st.sampled_from([1, 6, 50]), st.sampled_from(["h", "2D", "D", "MS"]))

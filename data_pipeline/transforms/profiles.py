@@ -11,7 +11,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from data_pipeline.covariates import Categories, as_numbers, categories_of
-from data_pipeline.neighbours import nearest, neighbourhood_means
+from data_pipeline.neighbours import nearest, nearest_in_groups, neighbourhood_means
 from data_pipeline.panel import Panel
 from data_pipeline.placement import correlations
 from data_pipeline.seasons import QUICK, SLOW, Calendar, previous_rows, profile
@@ -82,7 +82,7 @@ class Profiles(DirectTransform):
         patches = max(MADE_UP_VALUES // (len(dates) * pixels), 8)
         values = made_up_series(len(dates), patches, pixels, Calendar(*self.calendar).lengths)
         panel, places = Panel(pd.DataFrame(values, dates), history.task), np.arange(patches * pixels)
-        neighbours, weights = nearest(correlations(_moves(panel)) * (places[:, None] // pixels == places // pixels))
+        neighbours, weights = nearest_in_groups(_moves(panel), pixels)
         made = replace(self, roots=[True] * len(places), neighbours=neighbours, weights=weights)
         return made.source(panel, places.reshape(patches, pixels))
 
@@ -159,7 +159,9 @@ class ProfileVideo:
         like, smoothed = self.previous[len(keys) > 1], self.profiles[len(keys) > 1][..., 0]
 
         def around(centre: np.ndarray) -> np.ndarray:
-            apart = _or_zero(_over(self.filled - centre, self.scales[..., 1])).reshape(len(panel), -1)
+            apart = np.where(self.gaps, np.nan, _over(self.filled - centre, self.scales[..., 1])).reshape(
+                len(panel), -1
+            )
             return channels(*neighbourhood_means(apart, pixels.ravel(), transform.neighbours, transform.weights))
 
         self.around = around(self.levels[..., -1]), around(np.where(like[:, None, None] < 0, np.nan, smoothed[like]))
