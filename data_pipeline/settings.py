@@ -105,7 +105,8 @@ class LayoutConfig:
     groups: tuple[str, ...] = ()
     """Groups of comma-separated names, such as sectors, to be kept together in a learned grid."""
     patch: int = 3
-    """The most tiles along a frame's side. More series are cut into several frames, which share one model."""
+    """The most tiles along a frame's side. More series are cut into several frames, which share one model. See also
+    `split_patch`."""
     split_patch: int | None = None
     """Where a learned grid has to be cut into several frames, these have at most this many tiles along a side."""
 

@@ -101,7 +101,8 @@ class TrainConfig:
     """Each step shrinks the weights by this times the learning rate, as in AdamW."""
     passes: float = 6
     """For the pinball objective: about the most passes of the first network over the data. Made-up series fill the
-    rest of the batches. The next three make two, four and eight times as many."""
+    rest of the batches. Of each four networks, the others make two, four and eight times as many passes, and their
+    weight decay grows by the root of that."""
     warmup_share: float = 0.15
     """The share of the steps that warm up. At least 30 do."""
     clip_norm: float = 1000.0

@@ -13,7 +13,7 @@ from data_pipeline.transforms.base import Futures, Transform
 
 Pixels = Int[np.ndarray, "patches pixels"]
 """The series that each pixel shows, or -1."""
-Clips = Int[np.ndarray, " clips"]
+PerClip = Int[np.ndarray, " clips"]
 """A clip is one patch at one origin. This is the patch or the origin of each."""
 Quantiles = Float[np.ndarray, "clips steps pixels levels"]
 
@@ -44,15 +44,15 @@ class ClipSource(Protocol):
     present: Bool[np.ndarray, "rows patches pixels"]
     """Whether a pixel's series can be forecast from a row."""
 
-    def inputs(self, patches: Clips, origins: Clips) -> Inputs: ...
+    def inputs(self, patches: PerClip, origins: PerClip) -> Inputs: ...
 
     def targets(
-        self, patches: Clips, origins: Clips
+        self, patches: PerClip, origins: PerClip
     ) -> tuple[Float[np.ndarray, "clips steps pixels"], Float[np.ndarray, "clips pixels"]]:
         """The outcomes in the network's units, NaN where there is none; and what one such unit costs in a score."""
         ...
 
-    def values(self, quantiles: Quantiles, patches: Clips, origins: Clips) -> Quantiles:
+    def values(self, quantiles: Quantiles, patches: PerClip, origins: PerClip) -> Quantiles:
         """From the network's units to the task's."""
         ...
 

@@ -18,9 +18,9 @@ from data_pipeline.seasons import QUICK, SLOW, Calendar, previous_rows, profile
 from data_pipeline.synthetic import made_up_series
 from data_pipeline.targets import Rows
 from data_pipeline.transforms.base import Numbers
-from data_pipeline.transforms.direct import Clips, DirectTransform, Inputs, Pixels, Quantiles
+from data_pipeline.transforms.direct import DirectTransform, Inputs, PerClip, Pixels, Quantiles
 
-FRAME_ROWS = 8
+CONTEXT_FRAME_ROWS = 8
 """The rows in each of the `task.context` frames."""
 RECENT = 12
 """The rows for which the departures from the profiles are shown, the neighbours, and each past covariate."""
@@ -166,13 +166,13 @@ class ProfileVideo:
 
         self.around = around(self.levels[..., -1]), around(np.where(like[:, None, None] < 0, np.nan, smoothed[like]))
 
-    def _units(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
+    def _units(self, patches: PerClip, origins: PerClip) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's centre and scale. The longer the horizon, the more rows the centre is the mean of."""
         rows = (origins[:, None] - np.arange(np.clip(self.task.horizon // 4, 1, 6))).clip(0)
         recent, last = self.filled[rows, patches[:, None]], self.filled[origins, patches][:, None]
         return np.nan_to_num(np.where(np.isnan(recent), last, recent).mean(axis=1)), self.scales[origins, patches, :, 0]
 
-    def _like(self, cycle: int, rows: np.ndarray, origins: Clips) -> np.ndarray:
+    def _like(self, cycle: int, rows: np.ndarray, origins: PerClip) -> np.ndarray:
         """For each of the clips' rows, the last one before it with its key that is known at the origin; or -1."""
         previous = self.previous[cycle]
         like = np.where(rows < 0, -1, previous[rows.clip(0)])
@@ -180,8 +180,8 @@ class ProfileVideo:
             like = np.where(unknown, previous[like], like)
         return like
 
-    def inputs(self, patches: Clips, origins: Clips) -> Inputs:
-        length, patch = FRAME_ROWS * self.task.context, patches[:, None]
+    def inputs(self, patches: PerClip, origins: PerClip) -> Inputs:
+        length, patch = CONTEXT_FRAME_ROWS * self.task.context, patches[:, None]
         rows, recent = origins[:, None] + np.arange(1 - length, self.task.horizon + 1), min(RECENT, length)
         before, after = rows[:, :length].clip(0), rows[:, length:]
         centre, scale = self._units(patches, origins)
@@ -202,14 +202,14 @@ class ProfileVideo:
         departures, paths = _or_zero(values[:, -recent:] - paths[:, :recent]), paths[:, recent:]
 
         def by_frame(array: np.ndarray) -> np.ndarray:
-            return array.reshape(len(array), self.task.context, FRAME_ROWS, *array.shape[2:]).mean(axis=2)
+            return array.reshape(len(array), self.task.context, CONTEXT_FRAME_ROWS, *array.shape[2:]).mean(axis=2)
 
         known, past = (covariates[before, patch].swapaxes(2, 3) for covariates in (self.known, self.past))
         around = np.concatenate([means[before[:, -recent:], patch] for means in self.around], -1).swapaxes(2, 3)
         lasting = _over(self.scales[origins, patches, :, 1], scale)
         parts = [
             values,
-            3 * np.diff(values[:, -FRAME_ROWS:], axis=1),
+            3 * np.diff(values[:, -CONTEXT_FRAME_ROWS:], axis=1),
             2 * departures,
             _over(self.levels[origins, patches].swapaxes(1, 2) - centre[:, None], scale[:, None]),
             np.log(_over(self.scales[origins, patches, :, 1:].swapaxes(1, 2), scale[:, None]) + 0.02),
@@ -235,7 +235,7 @@ class ProfileVideo:
         present, trust = self.present[origins, patches], np.full(len(origins), self.trust, np.float32)
         return Inputs(summary, ahead, self.calendar[after], paths, offsets, spreads, base, present, trust)
 
-    def targets(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
+    def targets(self, patches: PerClip, origins: PerClip) -> tuple[np.ndarray, np.ndarray]:
         centre, scale = self._units(patches, origins)
         outcomes = self.outcomes[origins[:, None] + np.arange(1, self.task.horizon + 1), patches[:, None]]
         level = np.abs((centre + self.levels[origins, patches, :, 0]) / 2 + self.first[patches]) + scale / 2
@@ -243,7 +243,7 @@ class ProfileVideo:
         zero = self.roots[patches, None] & (outcomes == -self.first[patches, None].astype(np.float32))
         return _over(outcomes - centre[:, None], scale[:, None]) - np.float32(BELOW_ZERO) * zero, _or_zero(cost)
 
-    def values(self, quantiles: Quantiles, patches: Clips, origins: Clips) -> Quantiles:
+    def values(self, quantiles: Quantiles, patches: PerClip, origins: PerClip) -> Quantiles:
         def each(array: np.ndarray) -> np.ndarray:
             return array[:, None, :, None]
 

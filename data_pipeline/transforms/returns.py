@@ -10,7 +10,7 @@ from data_pipeline.adjustments import LARGEST, Adjusted, adjusted_errors
 from data_pipeline.panel import Panel
 from data_pipeline.targets import QUANTILE_LEVELS
 from data_pipeline.transforms.daily import Daily
-from data_pipeline.transforms.direct import Clips, DirectTransform, Inputs, Pixels, Quantiles
+from data_pipeline.transforms.direct import DirectTransform, Inputs, PerClip, Pixels, Quantiles
 from data_pipeline.volatility import FLOOR, Volatility, known_change, smooth
 
 HALF_LIVES = 3, 15, 100
@@ -54,14 +54,14 @@ class ReturnVideo:
         self.channels = np.nan_to_num(np.stack([*means, *sizes, usual], axis=-1, dtype=np.float32))
         self.moves, self.jumps = np.nan_to_num(moves), np.log(adjusted.jumps)
 
-    def _cells(self, array: np.ndarray, patches: Clips, rows: np.ndarray) -> Float[np.ndarray, "clips rows pixels"]:
+    def _cells(self, array: np.ndarray, patches: PerClip, rows: np.ndarray) -> Float[np.ndarray, "clips rows pixels"]:
         return array[rows[..., None], self.pixels[patches, None]]
 
-    def _units(self, patches: Clips, origins: Clips) -> list[Float[np.ndarray, "clips steps pixels"]]:
+    def _units(self, patches: PerClip, origins: PerClip) -> list[Float[np.ndarray, "clips steps pixels"]]:
         parts = known_change(self.panel, origins) + self.drift[origins], self.width[origins]
         return [np.take_along_axis(part, self.pixels[patches, None], axis=2) for part in parts]
 
-    def inputs(self, patches: Clips, origins: Clips) -> Inputs:
+    def inputs(self, patches: PerClip, origins: PerClip) -> Inputs:
         recent = self._cells(self.moves, patches, (origins[:, None] - np.arange(self.panel.task.context)).clip(0))
         summary = self.channels[origins[:, None], self.pixels[patches]]
         past = np.concatenate([summary, recent.swapaxes(1, 2), np.abs(recent).swapaxes(1, 2) - 1], -1, dtype=np.float32)
@@ -71,12 +71,12 @@ class ReturnVideo:
         present, trust = self.present[origins, patches], np.ones(len(origins), np.float32)
         return Inputs(past, ahead, nothing[:, :, 0], nothing, nothing[:, 0], ahead[..., :0], base, present, trust)
 
-    def targets(self, patches: Clips, origins: Clips) -> tuple[np.ndarray, np.ndarray]:
+    def targets(self, patches: PerClip, origins: PerClip) -> tuple[np.ndarray, np.ndarray]:
         centre, width = self._units(patches, origins)
         changes = np.log1p(self._cells(self.panel.outcomes, patches, self.panel.future_rows(origins)) / 100)
         return (changes - centre) / np.where(width > 0, width, np.nan), np.ones_like(width[:, 0])
 
-    def values(self, quantiles: Quantiles, patches: Clips, origins: Clips) -> Quantiles:
+    def values(self, quantiles: Quantiles, patches: PerClip, origins: PerClip) -> Quantiles:
         """Direction cannot be learned, so the median stays the volatility model's."""
         (centre, width), middle = self._units(patches, origins), [len(QUANTILE_LEVELS) // 2]
         quantiles = quantiles - quantiles[..., middle] + self.shape[:, None, middle]

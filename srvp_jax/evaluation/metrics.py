@@ -15,7 +15,7 @@ from data_pipeline.panel import Origins, Panel
 from srvp_jax.forecasting.forecast import Forecast, Values, quantile_loss
 
 LAMBDAS = (10.0, 0.5)
-PRICES, QUANTILE_LEVELS, BOTH = ("change",), ("level",), ("change", "level")
+PRICES, LEVELS, BOTH = ("change",), ("level",), ("change", "level")
 
 
 def nanmean(values: np.ndarray, axis: int) -> np.ndarray:
@@ -132,11 +132,11 @@ METRICS = (
     _direction("brier", _brier, needs="p_up", title="Brier", words="Brier score"),
     _band("ql", lambda f, t: quantile_loss(t.actual, f.quantiles) / t.deviation, title="QL", words="quantile loss"),
     _band("coverage", _covered, better=0.8, words="coverage of the 80% band", bounds=(0, 1)),
-    _size("mae", _error, title="MAE", printed=QUANTILE_LEVELS),
-    _size("mase", lambda f, t: _error(f, t) / t.naive_error, title="MASE", charted=QUANTILE_LEVELS),
+    _size("mae", _error, title="MAE", printed=LEVELS),
+    _size("mase", lambda f, t: _error(f, t) / t.naive_error, title="MASE", charted=LEVELS),
     _size("mape", lambda f, t: 100 * _error(f, t) / _unit(np.abs(t.actual)), title="MAPE", printed=()),
     _size("mse", lambda f, t: _error(f, t) ** 2, title="MSE", printed=()),
-    _size("rmse", lambda f, t: _error(f, t) ** 2, title="RMSE", root=True, printed=QUANTILE_LEVELS),
+    _size("rmse", lambda f, t: _error(f, t) ** 2, title="RMSE", root=True, printed=LEVELS),
     _size("nrmse", lambda f, t: (_error(f, t) / t.deviation) ** 2, title="NRMSE", root=True, printed=()),
 )
 

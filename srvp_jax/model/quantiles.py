@@ -16,7 +16,7 @@ from srvp_jax.model.backbones import Pixel
 from srvp_jax.model.layers import Mode, dense, scaled_normal, zeros
 from srvp_jax.model.pixels import Dropout, Map, Mixing, PerPatch, Residual, Sizes
 
-FRAME_ROWS, MOST_FRAMES = 24, 3
+TARGET_FRAME_ROWS, MOST_FRAMES = 24, 3
 """A predicted frame holds up to this many rows, or more where the horizon would take more frames than this."""
 EMBEDDING = 16
 FORGET = 0.2
@@ -35,7 +35,7 @@ class QuantileVideo(nnx.Module):
     def __init__(self, backbone: Pixel, like: Inputs, patches: int, levels: np.ndarray, rngs: nnx.Rngs) -> None:
         config, (_, steps, pixels, ahead), past = backbone.config, like.ahead.shape, like.past.shape[-1]
         self.levels, self.rate = tuple(levels.tolist()), config.dropout
-        self.frames, calendar = min(-(-steps // FRAME_ROWS), MOST_FRAMES), like.calendar.shape[-1]
+        self.frames, calendar = min(-(-steps // TARGET_FRAME_ROWS), MOST_FRAMES), like.calendar.shape[-1]
         self.rows, size = -(-steps // self.frames), config.state_size
         counts = dict(shift=1, paths=like.paths.shape[-1], offsets=like.offsets.shape[-1])
         counts |= dict(widths=1 + like.spreads.shape[-1], shape=len(levels))

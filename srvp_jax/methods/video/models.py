@@ -13,8 +13,8 @@ from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import Split
 from data_pipeline.transforms.direct import DirectTransform
 from srvp_jax.forecasting.forecast import Forecaster
-from srvp_jax.methods.video.direct import QuantileModel
 from srvp_jax.methods.video.generative import Generative
+from srvp_jax.methods.video.quantile import QuantileModel
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.model.backbones import Pixel
 from srvp_jax.training.devices import Devices

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from data_pipeline.errors import require
 from data_pipeline.heatmap import Heatmap, Video
 from data_pipeline.layouts import Layout, make_layout
@@ -63,5 +65,5 @@ class Renderer:
         """Up to an origin."""
         return self.transform.first_row(self.config.task) + self.config.task.context
 
-    def render(self, panel: Panel) -> Video:
-        return self.heatmap.paint(self.transform.encode(panel))
+    def render(self, panel: Panel, rows: np.ndarray | slice = slice(None)) -> Video:
+        return self.heatmap.paint(self.transform.encode(panel)[rows])

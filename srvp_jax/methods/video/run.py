@@ -162,7 +162,7 @@ class Run:
         return pd.DataFrame(states.reshape(len(rows), -1), rows.index, columns)
 
     def frames(self, panel: Panel, rows: np.ndarray) -> Frames:
-        return self.renderer.heatmap.paint(self.renderer.transform.encode(self.own(panel))[rows]).swapaxes(0, 1)
+        return self.renderer.render(self.own(panel), rows).swapaxes(0, 1)
 
     def predicted_frames(self, panel: Panel, origin: int) -> Frames:
         return self.model.predicted_frames(self.states, self.own(panel), origin)

@@ -24,7 +24,7 @@ class SampledForecaster:
         """For each origin, the model's own samples of the task's values."""
         renderer = self.sampler.renderer
         rows = np.unique(origins[:, None] - np.arange(panel.task.context))
-        video = renderer.heatmap.paint(renderer.transform.encode(panel)[rows])
+        video = renderer.render(panel, rows)
         futures = self.sampler.futures(video, panel.dates[rows], rows.searchsorted(origins), self.count)
         with progress_bar() if self.shows_progress else nullcontext() as progress:
             tiles = progress.track(futures, len(origins), description="forecasting") if progress else futures

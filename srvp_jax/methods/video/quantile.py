@@ -18,7 +18,7 @@ from jaxtyping import Float
 from data_pipeline.heatmap import Frames
 from data_pipeline.panel import Origins, Panel
 from data_pipeline.splits import Split
-from data_pipeline.transforms.direct import Clips, ClipSource, DirectTransform, Inputs, Pixels
+from data_pipeline.transforms.direct import ClipSource, DirectTransform, Inputs, PerClip, Pixels
 from srvp_jax.forecasting.forecast import QUANTILE_LEVELS, Forecast, Forecaster
 from srvp_jax.methods.video.renderer import Renderer
 from srvp_jax.model.backbones import Pixel
@@ -139,7 +139,7 @@ class QuantileModel:
     def forecasters(self, states: Sequence[TrainState]) -> tuple[Forecaster, Forecaster]:
         return QuantileForecaster(self, states), QuantileForecaster(self, states[:1])
 
-    def in_calls(self, panel: Panel, origins: Origins) -> Iterator[tuple[ClipSource, Clips, Clips, int]]:
+    def in_calls(self, panel: Panel, origins: Origins) -> Iterator[tuple[ClipSource, PerClip, PerClip, int]]:
         """Every patch at every origin, in calls of one size, with the number of clips that are not padding."""
         (count, pixels), source = self.pixels.shape, _source(self, panel)
         size = max(VALUES_AT_ONCE // (pixels * max(panel.task.horizon, FULL_BATCH_STEPS)), 1)
@@ -158,7 +158,7 @@ class QuantileModel:
         rows, table = panel.future_rows(np.array([origin]))[0], panel.table.astype(float)
         (median,) = QuantileForecaster(self, states).forecast(panel, np.array([origin])).point
         table.iloc[rows] = panel.target.levels(panel.levels[: origin + 1], median)
-        return self.renderer.heatmap.paint(self.transform.encode(replace(panel, table=table))[rows]).swapaxes(0, 1)
+        return self.renderer.render(replace(panel, table=table), rows).swapaxes(0, 1)
 
     def latent_states(
         self, states: Sequence[TrainState], panel: Panel, origins: Origins
