@@ -97,12 +97,12 @@ def test_a_pixel_sees_its_neighbours_in_other_frames_and_no_unrelated_series():
 
 
 def test_made_up_series_for_a_short_history_take_little_memory_and_neighbour_their_own_frame():
-    history = Panel(hourly(24), TINY.task)
+    history = Panel(hourly(48), TINY.task)
     tracemalloc.start()
     made = Profiles.fit(history).made_up(history, 4)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert made.present[0].size > 16_000 and peak < 2**29  # One matrix of their correlations would take 2 GB.
+    assert made.present[0].size > 8000 and peak < 2**28  # One matrix of their correlations would take twice that.
     moves = np.random.default_rng(0).normal(size=(50, 3))[:, [0, 1, 0, 2, 2, 1]]
     neighbours, weights = nearest_in_groups(moves, 3)
     assert [(neighbours[i][0], weights[i][0]) for i in (0, 2, 3, 4)] == [(2, 1), (0, 1), (4, 1), (3, 1)]

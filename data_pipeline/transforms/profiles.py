@@ -159,9 +159,8 @@ class ProfileVideo:
         like, smoothed = self.previous[len(keys) > 1], self.profiles[len(keys) > 1][..., 0]
 
         def around(centre: np.ndarray) -> np.ndarray:
-            apart = np.where(self.gaps, np.nan, _over(self.filled - centre, self.scales[..., 1])).reshape(
-                len(panel), -1
-            )
+            apart = _over(self.filled - centre, self.scales[..., 1])
+            apart = np.where(self.gaps, np.nan, apart).reshape(len(panel), -1)
             return channels(*neighbourhood_means(apart, pixels.ravel(), transform.neighbours, transform.weights))
 
         self.around = around(self.levels[..., -1]), around(np.where(like[:, None, None] < 0, np.nan, smoothed[like]))
