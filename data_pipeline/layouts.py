@@ -33,7 +33,7 @@ class Layout:
     def patches(self) -> int:
         return 1 + max(patch for patch, _, _ in self.cells)
 
-    def with_series(self, added: Sequence[str]) -> "Layout":
+    def with_series(self, added: Sequence[str]) -> Layout:
         """The new series get patches of their own, so the others' frames stay as they were.
 
         Unnamed series fill the last patch, since a model takes a black tile for a crash.

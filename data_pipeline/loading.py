@@ -1,7 +1,7 @@
 """From a source to a `Panel`: by the user's settings, or the way that a fitted method read its own data."""
 
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ from data_pipeline.sources.numbers import TEXT
 from data_pipeline.sources.series import SeriesTables
 from data_pipeline.wording import listed, moment, tell
 
-Data: TypeAlias = DataConfig | pd.DataFrame
+type Data = DataConfig | pd.DataFrame
 
 
 def load_panel(data: Data, task: TaskConfig, config: DataConfig = DataConfig(), end: object = None) -> Panel:

@@ -111,7 +111,7 @@ class Panel:
         """The values that follow from future `returns`, joined to the levels that are known at the origin."""
         return self.target.join(self.levels[: origin + 1], returns)
 
-    def rows(self, start: int, stop: int) -> "Panel":
+    def rows(self, start: int, stop: int) -> Panel:
         """Rows `start` to `stop - 1`. A gap in the first of them is filled from before it."""
         table = self.table.iloc[start:stop]
         if start and table.iloc[0].isna().any():
@@ -119,12 +119,12 @@ class Panel:
             table.iloc[0] = self.levels[start]
         return replace(self, table=table, past=self.past.loc[: table.index[-1]])
 
-    def select(self, series: Sequence[str]) -> "Panel":
+    def select(self, series: Sequence[str]) -> Panel:
         missing = [name for name in series if name not in self.table]
         require(not missing, f"The data lack these series: {', '.join(missing)}.")
         return replace(self, table=self.table[list(series)])
 
-    def extended(self) -> "Panel":
+    def extended(self) -> Panel:
         """With an empty row for each step after the last, so that the last row can be an origin."""
         given = self.known.index[self.known.index > self.dates[-1]][: self.task.horizon]
         dates = self.dates.append(given.as_unit(self.dates.unit))

@@ -26,7 +26,7 @@ class Calendar(NamedTuple):
     """In days."""
 
     @classmethod
-    def of(cls, dates: pd.DatetimeIndex, season: int) -> "Calendar":
+    def of(cls, dates: pd.DatetimeIndex, season: int) -> Calendar:
         return cls(season, dates.diff().median() / DAY, (dates[-1] - dates[0]) / DAY)
 
     @property

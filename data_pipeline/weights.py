@@ -3,7 +3,6 @@
 import csv
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from data_pipeline.sources.names import IDS, key_of, look_up
 from data_pipeline.spreadsheet import unescape
 from data_pipeline.wording import listed
 
-Weights: TypeAlias = str | Path | Mapping[str, float] | pd.Series | pd.DataFrame
+type Weights = str | Path | Mapping[str, float] | pd.Series | pd.DataFrame
 PORTFOLIO = "portfolio"
 MOST_EXPOSURE = 20
 """Weights whose sizes add up to more are percentages or amounts, and not fractions of value."""
@@ -33,7 +32,7 @@ def load_weights(weights: Weights, panel: Panel) -> pd.Series:
     found = look_up(names, series)
     unknown = [repr(name) for name in names if name not in found]
     require(not unknown, f"The weights name {listed(unknown)}, but the series are {listed(series)}.")
-    fractions = pd.Series(map(_fraction, names, cells), [found[name] for name in names], float)
+    fractions = pd.Series(map(_fraction, names, cells, strict=True), [found[name] for name in names], float)
     twice = fractions.index[fractions.index.duplicated()].unique()
     require(twice.empty, f"The weights name {listed(twice)} more than once. Give each series one weight.")
     require(fractions.any(), "There is no weight other than zero.")

@@ -5,14 +5,13 @@ import runpy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
 from data_pipeline.errors import UserError, require
 from data_pipeline.settings import DataConfig, LayoutConfig, TaskConfig, require_positive
 
-T = TypeVar("T")
 _PACKAGE = Path(__file__).parent
 # A wheel carries the presets inside the package; a checkout keeps them beside it.
 PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -238,7 +237,7 @@ class Config:
             name.kind if isinstance(name, ClassName) else None for name in (self.model.network, self.video.encoding)
         ]
 
-    def with_classes(self, backbone: type | None, transform: type | None) -> "Config":
+    def with_classes(self, backbone: type | None, transform: type | None) -> Config:
         """A stored config, with the classes that it names."""
         config = self
         for section, name, kind in ("model", "network", backbone), ("video", "encoding", transform):
@@ -246,7 +245,7 @@ class Config:
                 config = config.override(**{section: {name: kind}})
         return config
 
-    def override(self, **sections: dict[str, Any]) -> "Config":
+    def override(self, **sections: dict[str, Any]) -> Config:
         """A copy with some fields changed, as in `config.override(train={"steps": 500})`."""
         changed = {}
         for name, fields in sections.items():
@@ -262,13 +261,13 @@ class ClassName(str):
     kind: type
 
     @classmethod
-    def of(cls, kind: type) -> "ClassName":
+    def of(cls, kind: type) -> ClassName:
         name = cls(kind.__name__)
         name.kind = kind
         return name
 
 
-def class_named(name: str, kinds: Mapping[str, type[T]], role: str) -> type[T]:
+def class_named[T](name: str, kinds: Mapping[str, type[T]], role: str) -> type[T]:
     require(
         isinstance(name, ClassName) or name in kinds,
         f"There is no {role} {name}, only {', '.join(kinds)}. If it is a class of your own, pass the class, as in "

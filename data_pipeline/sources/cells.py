@@ -99,7 +99,7 @@ def _text(path: Path, config: DataConfig) -> Cells:
         if len(row) > 2 * limits.MAX_SERIES and not config.tickers and 20 * fields < len(row):
             limits.check_table(series=len(row) - 1)
     lengths = np.fromiter(map(len, rows(separator)), int)
-    limits.check_bytes(len(lengths) * (width := lengths.max(initial=1)))
+    limits.check_bytes(len(lengths) * (width := int(lengths.max(initial=1))))
     if len(lengths) and lengths.min() == width and f"{separator} ".encode() not in content:
         return Cells(_regular(content, separator, width), lengths, separator)
     options = {"sep": separator, "names": range(width), "skipinitialspace": True, "skip_blank_lines": False}

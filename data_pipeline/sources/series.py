@@ -34,7 +34,7 @@ class SeriesTables(NamedTuple):
     covariates: tuple[pd.DataFrame, ...] = ()
     """For each file and covariate, a table whose columns are as in `covariates.py`."""
 
-    def named(self, name: str) -> "SeriesTables":
+    def named(self, name: str) -> SeriesTables:
         """Its one series, under another name."""
         return self._replace(tables=[table.rename(columns=lambda _: name) for table in self.tables], names=[name])
 

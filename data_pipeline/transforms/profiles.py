@@ -74,10 +74,10 @@ class Profiles(DirectTransform):
         departures = _over(video.outcomes[1:] - video.levels[:-1, ..., 0], video.scales[:-1, ..., 0])
         return np.pad(departures[: len(panel) - 1, 0, :, None] / 2, [(1, 0), (0, 0), (0, 0)])
 
-    def source(self, panel: Panel, pixels: Pixels) -> "ProfileVideo":
+    def source(self, panel: Panel, pixels: Pixels) -> ProfileVideo:
         return ProfileVideo(self, panel.extended(), pixels)
 
-    def made_up(self, history: Panel, pixels: int) -> "ProfileVideo":
+    def made_up(self, history: Panel, pixels: int) -> ProfileVideo:
         dates = history.dates[-max(MADE_UP_ROWS, 4 * history.task.horizon) :]
         patches = max(MADE_UP_VALUES // (len(dates) * pixels), 8)
         values = made_up_series(len(dates), patches, pixels, Calendar(*self.calendar).lengths)

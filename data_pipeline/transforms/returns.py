@@ -32,7 +32,7 @@ class Returns(DirectTransform, Daily):
         shape = np.nanquantile(adjusted_errors(volatility, history), QUANTILE_LEVELS, axis=0).T
         return cls(volatility.typical.tolist(), volatility.weights.tolist(), np.nan_to_num(shape).tolist())
 
-    def source(self, panel: Panel, pixels: Pixels) -> "ReturnVideo":
+    def source(self, panel: Panel, pixels: Pixels) -> ReturnVideo:
         return ReturnVideo(self, self.adjusted(panel.extended()), pixels)
 
 

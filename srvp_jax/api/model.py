@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from srvp_jax.methods.video.run import Run
 if TYPE_CHECKING:
     from srvp_jax.report.page import Picture
 
-Newer: TypeAlias = Data | pd.Series | str | Path | None
+type Newer = Data | pd.Series | str | Path | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +50,8 @@ class Model:
         return [member for member in self.method.members.values() if isinstance(member, Run)]
 
     def outlook(self, data: Newer = None) -> Outlook:
-        require(isinstance(data, Newer), f"The data must be a DataFrame or a file, not {type(data).__name__}.")
+        readable = isinstance(data, DataConfig | pd.DataFrame | pd.Series | str | Path | None)
+        require(readable, f"The data must be a DataFrame or a file, not {type(data).__name__}.")
         if isinstance(data, str | Path | pd.Series):
             data = pd.DataFrame(data) if isinstance(data, pd.Series) else DataConfig(str(data))
         panel = self.panel if data is None else _continued(self.panel, load_as_fitted(self.panel, self.reading, data))
@@ -95,7 +96,7 @@ class Model:
         unit: str | None = None,
         title: str | None = None,
         history: int | None = None,
-    ) -> "Picture":
+    ) -> Picture:
         """A chart for a slide: the last `history` rows, the median, and the 50%, 80% and 95% bands."""
         from srvp_jax.report.outlook import fan_chart
 

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import tyro
 
@@ -14,8 +14,6 @@ from srvp_jax.config import Config, load_config
 if TYPE_CHECKING:
     from srvp_jax.methods.video.resuming import Command
 
-T = TypeVar("T")
-C = TypeVar("C", bound=Config)
 STORED = DataConfig(source="")
 """The default of `--data` where runs bring their own."""
 
@@ -25,7 +23,7 @@ def _spelt_out(arg: str) -> str:
     return arg.replace("--data", "--data.source", 1) if arg.partition("=")[0] == "--data" else arg
 
 
-def parse(schema: Callable[..., T], command: str, args: Sequence[str], **options: Any) -> T:
+def parse[T](schema: Callable[..., T], command: str, args: Sequence[str], **options: Any) -> T:
     """Call `schema` with what the flags say."""
     return tyro.cli(schema, prog=f"srvp {command}", args=list(map(_spelt_out, args)), use_underscores=True, **options)
 
@@ -36,7 +34,9 @@ def given_data(data: DataConfig) -> DataConfig | None:
     return data if data.source else None
 
 
-def parse_with_config(schema: type[C], command: str, args: Sequence[str], flag: str) -> tuple[C, Config, "Command"]:
+def parse_with_config[C: Config](
+    schema: type[C], command: str, args: Sequence[str], flag: str
+) -> tuple[C, Config, Command]:
     """The flags of a command that takes `--config`, and that config with the dotted flags applied.
 
     `flag` names the folder to train in; the schema's default holds one for each config. If that folder has a run of

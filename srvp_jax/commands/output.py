@@ -73,7 +73,7 @@ def _columns(path: Path) -> set[str]:
         header = _head(path).partition(b"\n")[0].strip()
         names = parquet.read_schema(path).names if path.suffix == ".parquet" else header.decode().split(",")
         return {name for name in names if not re.fullmatch(r"q[\d.]+", name)}
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return set()
 
 
@@ -82,7 +82,7 @@ def _head(path: Path) -> bytes:
         return file.read(2**14)
 
 
-def show_and_save(evaluation: "Evaluation", out: Path, **report: Any) -> None:
+def show_and_save(evaluation: Evaluation, out: Path, **report: Any) -> None:
     """Print the results and write an evaluation folder. `report` holds the options of `write_report`."""
     from srvp_jax.evaluation.summary import printed
     from srvp_jax.report.html import write_report

@@ -38,13 +38,9 @@ def compiler_options() -> dict[str, int | bool | str]:
     """Given with each program, so that a notebook gets them as a command does."""
     if not on_cpu():
         return {}
-    options: dict[str, int | bool | str] = {
+    return {
         "xla_cpu_prefer_vector_width": 512,  # The default leaves half of a wide vector unit idle.
         "xla_cpu_enable_concurrency_optimized_scheduler": False,  # It holds a quarter more memory.
         # YNNPACK gets only lone products. Its sums can be silently wrong in jaxlib 0.10.2 (jax-ml/jax 39103).
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     }
-    if jax.version.__version_info__ < (0, 11):
-        # It would drop optimisation barriers before it fuses, which makes Winograd's transforms six times slower.
-        options["xla_disable_hlo_passes"] = "cse_barrier_expander"
-    return options

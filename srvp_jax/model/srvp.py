@@ -25,14 +25,14 @@ class Gaussian(NamedTuple):
     std: Array
 
     @classmethod
-    def from_head(cls, output: Array) -> "Gaussian":
+    def from_head(cls, output: Array) -> Gaussian:
         mean, raw_std = jnp.split(output, 2, axis=-1)
         return cls(mean, jax.nn.softplus(raw_std) + 1e-8)
 
     def sample(self, noise: Array) -> Array:
         return self.mean + self.std * noise
 
-    def kl(self, other: "Gaussian") -> Array:
+    def kl(self, other: Gaussian) -> Array:
         spread = (self.std**2 + (self.mean - other.mean) ** 2) / (2 * other.std**2)
         return jnp.log(other.std / self.std) + spread - 0.5
 

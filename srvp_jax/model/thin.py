@@ -18,7 +18,7 @@ def convolve_thin(features: Features, kernel: Kernel) -> Packed:
         taps = jnp.concatenate([_shifted(x, tap) for tap in range(9)], 2)
         return _pointwise(1, taps, ones, 0 * ones, kernel.reshape(-1, outputs).T)
     taps = _pointwise(features.slope, *features[:3], kernel.swapaxes(2, 3).reshape(-1, inputs))
-    first, *others = map(_shifted, jnp.split(taps, 9, 2), range(9))
+    first, *others = map(_shifted, jnp.split(taps, 9, 2), range(9), strict=True)
     return sum(others, first)
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import jax
 import numpy as np
@@ -17,7 +17,6 @@ from data_pipeline.errors import UserError, require
 from srvp_jax.training.step import AXIS, Batch
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 def join_hosts() -> None:
@@ -76,14 +75,14 @@ class Devices:
         each = count // jax.process_count()
         return slice(each * jax.process_index(), each * (jax.process_index() + 1))
 
-    def replicate(self, tree: T) -> T:
+    def replicate[T](self, tree: T) -> T:
         whole = NamedSharding(self.mesh, PartitionSpec())
         return jax.tree.map(lambda leaf: jax.make_array_from_process_local_data(whole, leaf), tree)
 
     def split(self, share: Batch) -> Batch:
         return jax.make_array_from_process_local_data(NamedSharding(self.mesh, PartitionSpec(AXIS)), share)
 
-    def from_leader(self, tree: T) -> T:
+    def from_leader[T](self, tree: T) -> T:
         return multihost_utils.broadcast_one_to_all(tree) if jax.process_count() > 1 else tree
 
     @contextmanager
@@ -91,7 +90,7 @@ class Devices:
         """Hosts wait for each other at the end of this, and if one was refused inside it, all stop."""
         try:
             yield
-        except (UserError, OSError):
+        except UserError, OSError:
             self.anyone(True)
             raise
         require(not self.anyone(False), "Another host has stopped. Its output says why.")

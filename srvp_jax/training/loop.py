@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -25,7 +24,6 @@ from srvp_jax.training.step import Metrics, TrainState
 from srvp_jax.training.stepper import Stepper
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 SLOW_STEP = 0.5
 """In seconds. A CPU that needs longer is training a model that was meant for a GPU."""
@@ -164,7 +162,7 @@ class Loop:
                 "configs/quick.py is the same method at a size for laptops."
             )
 
-    def _finite(self, tree: T) -> T:
+    def _finite[T](self, tree: T) -> T:
         """On the host. Weights that have stopped being finite stay so, so no step goes unnoticed."""
         tree = jax.device_get(tree)
         if all(np.isfinite(array).all() for array in jax.tree.leaves(tree)):

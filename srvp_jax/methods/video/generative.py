@@ -78,7 +78,7 @@ class Generative:
             loaded = load_batches(renderer.config.data.loader, key, lambda: heatmap.paint(numbers), windows, steps)
             known = np.isfinite(numbers).all(axis=-1) & np.isfinite(training.outcomes)
             return (
-                list(map(Clips, frames, map(heatmap.shown, known[rows], patches)))
+                list(map(Clips, frames, map(heatmap.shown, known[rows], patches, strict=True), strict=True))
                 for (patches, frames), (_, rows) in zip(loaded, map(windows.batch, steps), strict=True)
             )
 

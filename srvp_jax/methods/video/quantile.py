@@ -54,7 +54,7 @@ def _state(graph: nnx.GraphDef, params: nnx.State, inputs: Inputs, patches: jax.
 
 
 @lru_cache(maxsize=1)
-def _source(model: "QuantileModel", panel: Panel) -> ClipSource:
+def _source(model: QuantileModel, panel: Panel) -> ClipSource:
     _source.cache_clear()  # Two at once would double the memory.
     return model.transform.source(panel, model.pixels)
 

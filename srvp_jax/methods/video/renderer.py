@@ -45,13 +45,13 @@ class Renderer:
         return Heatmap(self.layout, *(self._backbone.pixels(tiles, self.config) for tiles in self.layout.shape))
 
     @property
-    def _backbone(self) -> "type[Backbone]":
+    def _backbone(self) -> type[Backbone]:
         from srvp_jax.model.backbones import BACKBONES  # It imports JAX.
 
         return class_named(self.config.model.network, BACKBONES, "backbone")
 
     @property
-    def backbone(self) -> "Backbone":
+    def backbone(self) -> Backbone:
         frame = self.heatmap.height, self.heatmap.width, len(self.transform.channels)
         return self._backbone(self.config.model, frame, self.heatmap.tiling)
 

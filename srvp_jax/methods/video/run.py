@@ -54,7 +54,7 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({self.path.name!r}, step {self.step} of {self.steps})"
 
-    def at(self, step: int) -> "Run":
+    def at(self, step: int) -> Run:
         return Run(self.path, step, *self.config.classes)
 
     @cached_property
@@ -78,13 +78,13 @@ class Run:
         return self.config.forecast.draws * self.renderer.transform.paths
 
     @cached_property
-    def model(self) -> "VideoModel":
+    def model(self) -> VideoModel:
         from srvp_jax.methods.video.models import model_of
 
         return model_of(self.renderer)
 
     @cached_property
-    def states(self) -> "list[TrainState]":
+    def states(self) -> list[TrainState]:
         from srvp_jax.training import checkpoints
 
         return checkpoints.restore(self._folder, self.step, self.model.initial_states())
@@ -109,7 +109,7 @@ class Run:
         table = panel.table.reindex(columns=list(self.renderer.layout.series))
         return dataclasses.replace(panel, table=table, task=self.config.task)
 
-    def for_series(self, panel: Panel) -> "Run":
+    def for_series(self, panel: Panel) -> Run:
         """The same weights, for a panel that may have series that they were not trained on."""
         if not (added := [name for name in panel.series if name not in self.renderer.layout.series]):
             return self
