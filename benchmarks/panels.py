@@ -1,7 +1,8 @@
 """configs/series.py on a folder of panels: its scores, its times, and with --chronos the same for Chronos-2.
 
-python benchmarks/panels.py FOLDER [--chronos] [--only load flu] [-- FLAGS FOR train.py]
+python benchmarks/panels.py FOLDER [--chronos PRECISION] [--only load flu] [-- FLAGS FOR train.py]
 
+Give Chronos-2 the precision that is faster on the CPU: bfloat16 where it has such units, and else float32.
 The folder has NAME.parquet for each row of suite.csv, whose columns are panel, horizon, test_rows and stride.
 """
 
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -34,7 +36,13 @@ def measure(forecaster: Forecaster, history: Panel, panel: Panel, origins: Origi
     return {"ql": ql, "coverage": coverage, "forecast_seconds": seconds}
 
 
-def main(folder: Path, /, only: tuple[str, ...] = (), chronos: bool = False, workdir: Path | None = None) -> None:
+def main(
+    folder: Path,
+    /,
+    only: tuple[str, ...] = (),
+    chronos: Literal["float32", "bfloat16"] | None = None,
+    workdir: Path | None = None,
+) -> None:
     tune_process()
     suite, rows = pd.read_csv(folder / "suite.csv", index_col="panel"), {}
     with tempfile.TemporaryDirectory() as scratch:
@@ -51,7 +59,7 @@ def main(folder: Path, /, only: tuple[str, ...] = (), chronos: bool = False, wor
             # The forecaster computes afresh, where the run would read its stored forecasts.
             rows[name, "series"] = measure(run.forecaster, run.history, run.panel, origins) | {"train_seconds": seconds}
             if chronos:
-                peer = Chronos(precision="bfloat16").fit(run.history)
+                peer = Chronos(precision=chronos).fit(run.history)
                 rows[name, "chronos"] = measure(peer, run.history, run.panel, origins)
             print(f"{name} is done: step {run.step}, {rows[name, 'series']}", file=sys.stderr)
     print(pd.DataFrame(rows).T.round(4).to_string())

@@ -81,8 +81,10 @@ def moments(raw: Float[Array, "*places channels"], weights: Float[Array, "*#plac
     """The weighted mean and mean square over each frame, summed over the frames."""
     x = raw.astype(weights.dtype)
     # An axis at a time: over several, XLA adds thousands of terms in a row, which rounds a hundred times as much.
-    powers = [(weights[..., None] * power).reshape(len(x), -1, x.shape[-1]) for power in (x, x * x)]
-    return jnp.stack([power.mean(1).sum(0) for power in powers])
+    powers = [weights[..., None] * power for power in (x, x * x)]
+    while powers[0].ndim > 2:
+        powers = [power.mean(1) for power in powers]
+    return jnp.stack([power.sum(0) for power in powers])
 
 
 def convolve(features: Features, kernel: Kernel, weights: Weights, up: bool) -> tuple[Array, Moments]:
