@@ -100,13 +100,13 @@ def test_only_a_reversed_kernel_meets_a_dilated_input():
 
 
 def test_our_compiler_options_avoid_jaxlibs_wrong_sums():
-    """With its default options, jaxlib 0.10.2 gives 1,071,645,696 for the last."""
+    """YNNPACK's have given 1,071,645,696 for the last (jax-ml/jax 39103)."""
     x, matrix = jnp.arange(32769.0)[:, None] * jnp.eye(3)[0], jnp.eye(3)
     squares = jax.jit(jax.vmap(lambda row: ((matrix @ row) ** 2).sum()), compiler_options=compiler_options())
     np.testing.assert_allclose(squares(x), np.arange(32769.0) ** 2, rtol=1e-6)
 
 
-def test_our_compiler_options_keep_optimisation_barriers():
+def test_the_compiler_keeps_optimisation_barriers():
     """Without them, Winograd's transforms are six times slower."""
     both = jax.jit(lambda x: jnp.sin(jax.lax.optimization_barrier(jnp.cos(x))), compiler_options=compiler_options())
     computations = both.lower(jnp.ones(100)).compile().as_text().split("\n\n")

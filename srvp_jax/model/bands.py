@@ -35,7 +35,7 @@ def unpack(raw: Packed, frames: int) -> Float[Array, "frames height width channe
 
 
 def bits(x: Array) -> Array:
-    """jaxlib 0.10 would widen a whole array of bfloat16 each time that a loop reads or writes a band of it."""
+    """So that a loop moves bands of bfloat16 as they are. XLA may widen floats, which it has done for whole arrays."""
     return lax.bitcast_convert_type(x, jnp.uint16) if x.dtype == jnp.bfloat16 else x
 
 

@@ -40,7 +40,6 @@ def compiler_options() -> dict[str, int | bool | str]:
         return {}
     return {
         "xla_cpu_prefer_vector_width": 512,  # The default leaves half of a wide vector unit idle.
-        "xla_cpu_enable_concurrency_optimized_scheduler": False,  # It holds a quarter more memory.
-        # YNNPACK gets only lone products. Its sums can be silently wrong in jaxlib 0.10.2 (jax-ml/jax 39103).
+        # YNNPACK gets only lone products. Its sums are no faster, and have been silently wrong (jax-ml/jax 39103).
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     }
