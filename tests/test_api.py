@@ -1,3 +1,4 @@
+import inspect
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 
 import srvp_jax as srvp
+from srvp_jax.api.model import Model
 from srvp_jax.commands import demo
 
 ROOT = Path(__file__).parent.parent
@@ -27,6 +29,11 @@ def test_every_public_name_exists_and_is_documented():
     for name in srvp.__all__:
         assert callable(getattr(srvp, name)) and f"`{name}" in docs, name
     assert not hasattr(srvp, "nothing")
+
+
+def test_a_notebook_can_show_the_signature_of_each_of_a_models_methods():
+    signatures = {name: inspect.signature(method) for name, method in inspect.getmembers(Model, inspect.isfunction)}
+    assert "history" in signatures["plot"].parameters
 
 
 def test_compare_takes_the_checkpoints_of_one_run_or_several_runs(smoke_run, tmp_path):

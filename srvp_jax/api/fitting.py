@@ -99,7 +99,7 @@ def _presets(names: Sequence[str]) -> dict[str, Config]:
     return {name: load_config(name) for name in names if name in presets}
 
 
-def _network(config: Config, panel: Panel, reading: DataConfig) -> VideoMethod:
+def _network(config: Config, panel: Panel, reading: DataConfig) -> "VideoMethod":
     from srvp_jax.methods.video.train import VideoMethod  # Baselines alone need no JAX.
 
     task, data = replace(panel.task, context=config.task.context), replace(reading, loader="memory", test_rows=0)

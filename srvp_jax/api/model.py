@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from data_pipeline.errors import require
-from data_pipeline.loading import Data, load_as_fitted
+from data_pipeline.loading import load_as_fitted
 from data_pipeline.panel import Panel
 from data_pipeline.settings import DataConfig
 from data_pipeline.weights import Weights
@@ -23,7 +23,7 @@ from srvp_jax.methods.video.run import Run
 if TYPE_CHECKING:
     from srvp_jax.report.page import Picture
 
-type Newer = Data | pd.Series | str | Path | None
+type Newer = DataConfig | pd.DataFrame | pd.Series | str | Path | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +50,7 @@ class Model:
         return [member for member in self.method.members.values() if isinstance(member, Run)]
 
     def outlook(self, data: Newer = None) -> Outlook:
-        readable = isinstance(data, DataConfig | pd.DataFrame | pd.Series | str | Path | None)
+        readable = isinstance(data, Newer.__value__)
         require(readable, f"The data must be a DataFrame or a file, not {type(data).__name__}.")
         if isinstance(data, str | Path | pd.Series):
             data = pd.DataFrame(data) if isinstance(data, pd.Series) else DataConfig(str(data))
@@ -96,7 +96,7 @@ class Model:
         unit: str | None = None,
         title: str | None = None,
         history: int | None = None,
-    ) -> Picture:
+    ) -> "Picture":
         """A chart for a slide: the last `history` rows, the median, and the 50%, 80% and 95% bands."""
         from srvp_jax.report.outlook import fan_chart
 

@@ -25,7 +25,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def volumes() -> pd.DataFrame:
+def volumes() -> "pd.DataFrame":
     """Millions of shares traded each day from 1999 to 2018."""
     import pandas as pd
     from arch.data import nasdaq, sp500

@@ -36,7 +36,7 @@ def given_data(data: DataConfig) -> DataConfig | None:
 
 def parse_with_config[C: Config](
     schema: type[C], command: str, args: Sequence[str], flag: str
-) -> tuple[C, Config, Command]:
+) -> tuple[C, Config, "Command"]:
     """The flags of a command that takes `--config`, and that config with the dotted flags applied.
 
     `flag` names the folder to train in; the schema's default holds one for each config. If that folder has a run of

@@ -113,7 +113,7 @@ def _total(text: str) -> tuple[str, Sequence[str]]:
     return name, members if members == "all" else members.split(",")
 
 
-def _vet(flags: Flags, panel: Panel) -> None:
+def _vet(flags: Flags, panel: "Panel") -> None:
     """Refuse before a fit of minutes what would be refused after it."""
     from data_pipeline.weights import load_weights
 
@@ -125,7 +125,7 @@ def _vet(flags: Flags, panel: Panel) -> None:
         load_weights(flags.weights, panel)
 
 
-def _forecast(flags: Flags) -> tuple[Model, Outlook]:
+def _forecast(flags: Flags) -> tuple["Model", "Outlook"]:
     from srvp_jax.api.fitting import fit_on
     from srvp_jax.api.model import load
 

@@ -82,7 +82,7 @@ def _head(path: Path) -> bytes:
         return file.read(2**14)
 
 
-def show_and_save(evaluation: Evaluation, out: Path, **report: Any) -> None:
+def show_and_save(evaluation: "Evaluation", out: Path, **report: Any) -> None:
     """Print the results and write an evaluation folder. `report` holds the options of `write_report`."""
     from srvp_jax.evaluation.summary import printed
     from srvp_jax.report.html import write_report
