@@ -9,11 +9,11 @@ from srvp_jax.config import Config, load_config
 def get_config() -> Config:
     return load_config("full").override(
         train={
-            "steps": 1800,
+            "steps": 700,
             "batch_size": 16,
             "learning_rate": 5e-4,
             "warmup_share": 0.05,
-            "checkpoint_every": 600,
+            "checkpoint_every": 350,
         },
         forecast={"samples": 32},
     )

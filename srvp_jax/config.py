@@ -52,7 +52,7 @@ class ModelConfig:
     """The size of the content w, and the width of the LSTM and of the MLP that infers the first state."""
     dynamics_width: int = 512
     """The width of the prior's MLP and the residual's."""
-    obs_scale: float = 0.8
+    obs_scale: float = 0.4
     """The standard deviation of a pixel around its prediction."""
     shared: bool = True
     """Whether one model serves every patch of the layout, or each has its own."""

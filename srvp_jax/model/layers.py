@@ -29,11 +29,21 @@ def _orthogonal(rng: np.random.Generator, shape: Sequence[int]) -> np.ndarray:
     return (q * np.sign(np.diag(r))).T if shape[0] < shape[1] else q * np.sign(np.diag(r))
 
 
-# The official SRVP's choices.
-small_normal = _initializer(lambda rng, shape: 0.02 * rng.standard_normal(shape, np.float32))
+def _near_identity(rng: np.random.Generator, shape: Sequence[int]) -> np.ndarray:
+    """A 3x3 kernel that passes each channel on, three times as strongly as the noise from all its other taps."""
+    kernel = rng.standard_normal(shape, np.float32)
+    kernel[1, 1] += 3 * kernel[..., 0].size ** 0.5 * np.eye(shape[2], shape[3])
+    return 0.02 * kernel
+
+
+near_identity = _initializer(_near_identity)
 fan_in_uniform = _initializer(lambda rng, shape: rng.uniform(-1, 1, shape) / shape[0] ** 0.5)
 orthogonal = _initializer(_orthogonal)
 zeros = _initializer(lambda rng, shape: np.zeros(shape))
+
+
+def normal(std: float | np.ndarray) -> nnx.Initializer:
+    return _initializer(lambda rng, shape: std * rng.standard_normal(shape, np.float32))
 
 
 def scaled_normal(gain: float) -> nnx.Initializer:

@@ -14,7 +14,7 @@ from jaxtyping import Float
 
 from srvp_jax.config import ModelConfig
 from srvp_jax.model import plain, winograd
-from srvp_jax.model.layers import MLP, BatchNorm, Mode, small_normal
+from srvp_jax.model.layers import MLP, BatchNorm, Mode, near_identity, normal
 from srvp_jax.model.plain import Features, Kernel, Moments, Weights
 from srvp_jax.model.platform import on_cpu
 from srvp_jax.model.tiles import Places, Tiling, shorten, take
@@ -43,7 +43,7 @@ class Block(nnx.Module):
     """Upsampling if asked, a 3x3 convolution, batch norm and leaky ReLU."""
 
     def __init__(self, inputs: int, outputs: int, up: bool, rngs: nnx.Rngs) -> None:
-        self.kernel = nnx.Param(small_normal(rngs.params(), (3, 3, inputs, outputs)))
+        self.kernel = nnx.Param(near_identity(rngs.params(), (3, 3, inputs, outputs)))
         self.norm = BatchNorm(outputs)
         self.up = up
 
@@ -75,7 +75,7 @@ class VGGEncoder(nnx.Module):
                 channels = outputs
         stages = len(config.widths)
         shape = height >> stages, width >> stages, channels, config.encoding_size
-        self.kernel = nnx.Param(small_normal(rngs.params(), shape))
+        self.kernel = nnx.Param(normal(0.08)(rngs.params(), shape))
         self.norm = BatchNorm(config.encoding_size)
 
     def __call__(self, frames: Frames, shares: Shares, mode: Mode) -> Float[Array, "frames encoding"]:
@@ -100,7 +100,9 @@ class VGGDecoder(nnx.Module):
         height, width, channels = frame
         stages = len(config.widths)
         shape = config.code_size, height >> stages, width >> stages, config.widths[-1]
-        self.kernel = nnx.Param(small_normal(rngs.params(), shape))
+        # The state starts louder than the content. Or training would long settle for painting each clip's mean.
+        std = np.repeat([0.02, 0.2], [config.inference_width, config.state_size])
+        self.kernel = nnx.Param(normal(std[:, None, None, None])(rngs.params(), shape))
         self.norm = BatchNorm(config.widths[-1])
         # The encoder in reverse: each stage starts by upsampling and ends at the next one's width.
         layers: list[tuple[int, int, bool]] = []
@@ -109,7 +111,7 @@ class VGGDecoder(nnx.Module):
             outputs = [inputs] * (depth - 1) + [(channels, *config.widths)[stage]]
             layers += [(inputs, size, not block) for block, size in enumerate(outputs)]
         self.blocks = nnx.List([Block(*layer, rngs) for layer in layers[:-1]])
-        self.last_kernel = nnx.Param(small_normal(rngs.params(), (3, 3, *layers[-1][:2])))
+        self.last_kernel = nnx.Param(normal(0.02)(rngs.params(), (3, 3, *layers[-1][:2])))
         self.depths, self.last_up = config.depths, layers[-1][2]
 
     def __call__(self, codes: Float[Array, "frames code"], mode: Mode) -> Frames:

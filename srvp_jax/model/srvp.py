@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array, lax
 from jaxtyping import Float
 
 from data_pipeline.settings import TaskConfig
 from srvp_jax.model.backbones import Backbone
-from srvp_jax.model.layers import MLP, Mode, dense, fan_in_uniform, orthogonal, zeros
+from srvp_jax.model.layers import MLP, Mode, dense, fan_in_uniform, orthogonal, scaled_normal, zeros
 
 Encodings = Float[Array, "time *batch encoding"]
 States = Float[Array, "time *batch state"]
@@ -45,6 +46,12 @@ class Observed(NamedTuple):
     posterior: Gaussian
 
 
+def _set_biases(layer: nnx.Linear, **parts: float) -> None:
+    """One value for each of the equal parts into which the layer's output is split."""
+    biases = np.repeat(list(parts.values()), layer.out_features // len(parts))
+    layer.bias = nnx.Param(jax.device_put(biases.astype(np.float32)))
+
+
 class SRVP(nnx.Module):
     def __init__(self, backbone: Backbone, task: TaskConfig, rngs: nnx.Rngs) -> None:
         config = self.config = backbone.config
@@ -63,11 +70,16 @@ class SRVP(nnx.Module):
             bias_init=zeros,
             rngs=rngs,
         )
-        self.posterior = dense(narrow, 2 * z, rngs)
+        self.posterior = dense(narrow, 2 * z, rngs, scaled_normal(9))
         self.prior = MLP([y, wide, wide, wide, 2 * z], rngs)
         self.residual = MLP([y + z, wide, wide, wide, y], rngs, orthogonal)
         # The state grows by a factor at each step. A longer clip starts with smaller ones, or it would overflow.
         self.residual.layers[-1].kernel[...] *= min(PAPER_STEPS / (task.context + task.horizon - 1), 1)
+        # From the first step, z tells more of its own frame than of noise or earlier frames: the posterior's gain is
+        # high, the Gaussians are narrow, and the LSTM's forget gate is shut.
+        for head in self.initial.layers[-1], self.posterior, self.prior.layers[-1]:
+            _set_biases(head, mean=0, raw_std=-2)
+        _set_biases(self.lstm.dense_h, input=0, forget=-4, cell=0, output=0)
 
     def infer_content(self, encodings: Encodings) -> Float[Array, "*batch content"]:
         return jnp.tanh(self.content[1](jax.nn.relu(self.content[0](encodings)).sum(0)))
