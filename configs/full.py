@@ -7,8 +7,9 @@ from srvp_jax.config import Config
 
 
 def get_config() -> Config:
-    # Config's defaults are the paper's, so that `--help` shows them beside their meaning.
+    # What the paper fixes is in Config's defaults, so that `--help` shows it beside its meaning.
     return Config().override(
         layout={"grid": ("DAL,SPY,VNQ", "TSLA,DIA,GLD", "USO,TLT,AGG")},
+        model={"obs_scale": 0.4},
         train={"decoded_frames": 6, "kl_warmup_share": 0.3},
     )

@@ -1,6 +1,8 @@
 """The model of full.py, with a batch and a schedule for two CPU cores.
 
 python train.py --config configs/full_cpu.py
+
+docs/results.md has its time and its score.
 """
 
 from srvp_jax.config import Config, load_config

@@ -52,7 +52,7 @@ class ModelConfig:
     """The size of the content w, and the width of the LSTM and of the MLP that infers the first state."""
     dynamics_width: int = 512
     """The width of the prior's MLP and the residual's."""
-    obs_scale: float = 0.4
+    obs_scale: float = 0.8
     """The standard deviation of a pixel around its prediction."""
     shared: bool = True
     """Whether one model serves every patch of the layout, or each has its own."""
@@ -192,6 +192,7 @@ _ONLY_SRVP = {
     "train": "run_length decoded_frames nll_weight kl_y_weight kl_z_weight residual_norm_weight kl_warmup_share",
     "forecast": "validation_samples width_trust",
 }
+"""Stored runs of the quantile network hold these at their defaults, and a new default would refuse them."""
 
 
 @dataclass(frozen=True)

@@ -88,3 +88,26 @@ def test_decoded_frames_are_distinct_and_equally_likely():
     times = np.asarray(draw_noise(model, jax.random.key(0), jnp.arange(5000), 15, 3, "float32").decoded_frames)
     assert (np.diff(np.sort(times, axis=0), axis=0) > 0).all()
     np.testing.assert_allclose(np.bincount(times.ravel()), 1000, atol=110)  # Four standard deviations.
+
+
+def test_an_untrained_model_already_passes_each_frame_on():
+    """Otherwise training spends hundreds of steps on each clip's mean."""
+    config = ModelConfig(widths=(16, 16), depths=(3, 3))
+    model, rng = SRVP(Vgg(config, (4, 4, 1)), TaskConfig(), nnx.Rngs(0)), np.random.default_rng(0)
+
+    def moved(a, b):
+        return float(np.mean((a - b) ** 2)) ** 0.5
+
+    encodings, others = np.tanh(rng.normal(size=(2, 6, 64, config.encoding_size)).astype(np.float32))
+    posterior = jax.jit(lambda x: jax.tree.map(lambda z: z[-1], model.observe(x, 0.0, 0.0).posterior))
+    own, earlier = (posterior(np.where((np.arange(6) == t)[:, None, None], others, encodings)) for t in (5, 4))
+    z = posterior(encodings)
+    assert moved(own.mean, z.mean) > 2 * max(np.median(z.std), moved(earlier.mean, z.mean))
+
+    codes, others = rng.normal(size=(2, 64, config.code_size)).astype(np.float32)
+    decode, is_state = (
+        jax.jit(lambda x: model.decoder(x, Mode())),
+        np.arange(config.code_size) >= config.inference_width,
+    )
+    state, content = (decode(np.where(part, others, codes)) for part in (is_state, ~is_state))
+    assert moved(state, decode(codes)) > 2 * moved(content, decode(codes))

@@ -68,6 +68,12 @@ def test_a_weight_for_a_term_that_its_loss_lacks_is_refused():
             CONFIG.override(train={name: 0.1})
 
 
+def test_the_values_that_stored_runs_hold_for_srvps_settings_are_accepted():
+    model = {"depths": (2, 2, 3, 3), "noise_size": 50, "inference_width": 256, "obs_scale": 0.8}
+    train = {"run_length": 4, "decoded_frames": None, "kl_warmup_share": 0.0}
+    assert CONFIG.override(video={"size": 64}, model=model, train=train, forecast={"validation_samples": 16}) == CONFIG
+
+
 def test_each_series_has_a_latent_state_that_later_rows_leave_alone(run):
     states, earlier = run.latent_states(start="2015-01-10"), run.latent_states(TABLE[:300], start="2015-01-10")
     assert list(states) == [(name, component) for name in "ABCD" for component in range(8)]
